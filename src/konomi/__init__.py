@@ -1,0 +1,51 @@
+"""Find out which recommender works best on a log, for whom and how surely, then ship it.
+
+Names load on first use, so that importing konomi, and `konomi --help`, cost next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from konomi.errors import KonomiError as KonomiError
+
+if TYPE_CHECKING:
+    from konomi import models as models
+    from konomi.data.generator import generate as generate
+    from konomi.data.interactions import Interactions as Interactions
+    from konomi.experiments.compare import compare as compare
+    from konomi.experiments.result import Result as Result
+    from konomi.experiments.study import study as study
+    from konomi.experiments.train import train as train
+    from konomi.io.load import load as load
+    from konomi.recommender.recommender import Recommender as Recommender
+    from konomi.recommender.recommender import load_model as load_model
+    from konomi.report.write import write_report as write_report
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Interactions": "data.interactions",
+    "Recommender": "recommender.recommender",
+    "Result": "experiments.result",
+    "compare": "experiments.compare",
+    "generate": "data.generator",
+    "load": "io.load",
+    "load_model": "recommender.recommender",
+    "study": "experiments.study",
+    "train": "experiments.train",
+    "write_report": "report.write",
+}
+__all__ = ["KonomiError", "models"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name == "models":
+        return import_module("konomi.models")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'konomi' has no attribute {name!r}")
+    return getattr(import_module(f"konomi.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

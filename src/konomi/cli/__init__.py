@@ -1,0 +1,24 @@
+"""The command line: one thin module per command. Heavy imports wait until a command runs."""
+
+import sys
+
+import typer
+
+from konomi.errors import KonomiError
+from konomi.progress import note
+
+app = typer.Typer(
+    help="Find out which recommender works best on your log, for whom and how surely, then ship it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except KonomiError as error:
+        note(f"konomi: {error}")
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Logs in memory: interactions, ids, attributes, and a generator of made-up ones."""

@@ -1,0 +1,52 @@
+"""Users' own ids, and their positions in our arrays."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+
+def index(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The distinct ids of a text or integer column, smallest first, and each row's position among them.
+
+    Text that spells a number sorts as that number, so a file and a table of integers give the same order.
+    """
+    distinct = column.unique().to_frame("id")
+    if column.dtype == pl.String:
+        ids = distinct.sort(pl.col("id").cast(pl.Int64, strict=False), "id", nulls_last=True).to_series()
+    else:
+        ids = distinct.to_series().sort()
+    return ids, positions(ids, column)
+
+
+def positions(ids: pl.Series, wanted: pl.Series) -> np.ndarray:
+    """Where each wanted id stands in `ids`, or -1. Ids match as text, so 196 finds "196"."""
+    if ids.dtype.is_integer() and wanted.dtype.is_integer():
+        found = wanted.cast(ids.dtype, strict=False).replace_strict(ids, np.arange(len(ids)), default=None)
+    else:
+        found = _texts(wanted).cast(pl.Enum(_texts(ids)), strict=False).to_physical()
+    return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+
+class Lookup:
+    """`positions` for a few ids at a time, as a request brings them."""
+
+    def __init__(self, ids: pl.Series) -> None:
+        self.ids = ids
+
+    @cached_property
+    def _table(self) -> dict[str, int]:
+        return dict(zip(_texts(self.ids).to_list(), range(len(self.ids)), strict=True))
+
+    def __call__(self, wanted: Iterable[object]) -> np.ndarray:
+        return np.array([self._table.get(_text(one), -1) for one in wanted], np.int32)
+
+
+# pandas turns whole numbers into floats beside a blank, so 196.0 is 196 too.
+def _text(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+
+
+def _texts(ids: pl.Series) -> pl.Series:
+    return ids.cast(pl.String).str.strip_suffix(".0") if ids.dtype.is_float() else ids.cast(pl.String)

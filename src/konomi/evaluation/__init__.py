@@ -1,0 +1,1 @@
+"""Splits, cohorts, metrics and statistics."""

@@ -1,0 +1,1 @@
+"""compare, study and train: sets of pure jobs, handed to an executor."""

@@ -1,0 +1,1 @@
+"""The only Numba in konomi: arrays in, arrays out."""
