@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from konomi.cli.generate import generate
 from konomi.errors import KonomiError
 from konomi.progress import note
 
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(generate)
 
 
 def main() -> None:
