@@ -2,28 +2,50 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import polars as pl
 
+_BLOCK = 1 << 22  # rows at a time, so that scratch arrays stay small beside a long column
+
 
 def index(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """The distinct ids of a text or integer column, smallest first, and each row's position among them.
+    """The distinct ids of a text or integer column, smallest first, and each row's position among them (null: -1).
 
     Text that spells a number sorts as that number, so a file and a table of integers give the same order.
     """
-    distinct = column.unique().to_frame("id")
+    if column.dtype.is_integer() and column.null_count() < len(column):
+        low, high = cast(int, column.min()), cast(int, column.max())
+        if high - low <= min(2 * len(column), 2**30) and abs(low) < 2**62:
+            return _index_dense(column, low, high)
+    distinct = column.unique().drop_nulls().to_frame("id")
     if column.dtype == pl.String:
-        ids = distinct.sort(pl.col("id").cast(pl.Int64, strict=False), "id", nulls_last=True).to_series()
+        ids = distinct.sort(pl.col("id").cast(pl.Int128, strict=False), "id", nulls_last=True).to_series()
     else:
         ids = distinct.to_series().sort()
     return ids, positions(ids, column)
 
 
+def _index_dense(column: pl.Series, low: int, high: int) -> tuple[pl.Series, np.ndarray]:
+    """`index` for integers that lie close together, where a table indexed by id does away with hashing."""
+    rows, present = np.empty(len(column), np.int32), np.zeros(high - low + 2, bool)
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(column), _BLOCK)]
+    for block in blocks:
+        rows[block] = offsets = (column[block].cast(pl.Int64) - low).fill_null(-1).to_numpy()
+        present[offsets] = True
+    position = np.cumsum(present, dtype=np.int32) - 1
+    position[-1] = -1  # the spare last entry is where nulls point
+    for block in blocks:
+        rows[block] = position[rows[block]]
+    return pl.Series("id", np.flatnonzero(present[:-1]) + low).cast(column.dtype), rows
+
+
 def positions(ids: pl.Series, wanted: pl.Series) -> np.ndarray:
     """Where each wanted id stands in `ids`, or -1. Ids match as text, so 196 finds "196"."""
     if ids.dtype.is_integer() and wanted.dtype.is_integer():
-        found = wanted.cast(ids.dtype, strict=False).replace_strict(ids, np.arange(len(ids)), default=None)
+        places = np.arange(len(ids), dtype=np.int32)
+        found = wanted.cast(ids.dtype, strict=False).replace_strict(ids, places, default=None, return_dtype=pl.Int32)
     else:
         found = _texts(wanted).cast(pl.Enum(_texts(ids)), strict=False).to_physical()
     return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)

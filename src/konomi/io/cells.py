@@ -1,0 +1,151 @@
+"""Cells as people write them: blanks, ids and numbers."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from konomi.data.ids import index
+from konomi.errors import KonomiError
+from konomi.io import limits
+
+Where = Callable[[int], str]  # a row's place in its source, such as `a.csv, line 3`
+
+_SPACES = " \t\r\n\0\xa0\u3000\u200b\ufeff"
+_MISSING = ["\\N", "NULL", "NaN", "#N/A", "<NA>", "NaT"]  # what databases and data frames write for a blank
+_MISSING_OR_WORD = ["NA", "N/A", "n/a", "na", "nan", "null", "None", "none", "-", "?"]
+_FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
+_PLAIN_NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
+_RESPELLED = r"^-?[0-9]+\.0+$|^[0-9](\.[0-9]+)?[eE]\+[0-9]+$"  # a whole number that has been through a float
+
+
+def row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def refuse(column: pl.Series, bad: pl.Series, where: Where, complaint: str) -> None:
+    """Raise at the first bad cell, if there is one."""
+    if bad.any():
+        row = bad.arg_true()[0]
+        value = str(column[row])
+        shown = repr(value[:60]) + "..." * (len(value) > 60)
+        raise KonomiError(f"{where(row)}: {shown} in column {column.name} {complaint}")
+
+
+def trimmed(column: pl.Series) -> pl.Series:
+    """Text with no stray spaces and with accents composed, or null where nothing is left."""
+    return column.str.strip_chars(_SPACES).str.normalize("NFC").replace("", None)
+
+
+def filled(column: pl.Series) -> pl.Series:
+    """`trimmed` for numbers and times, among which a word like NA can only be a blank."""
+    return trimmed(column).str.normalize("NFKC").replace(_MISSING + _MISSING_OR_WORD, None)
+
+
+def is_formula(column: pl.Series) -> pl.Series:
+    """Whether a spreadsheet would run each text."""
+    return column.str.contains(_FORMULA) & ~column.str.contains(_PLAIN_NUMBER)
+
+
+def needs_guard(ids: pl.Series) -> pl.Series:
+    """Whether each id needs an apostrophe before it in CSV, lest a spreadsheet run it or `read_ids` tidy it.
+
+    Apostrophes that it already has are looked past, so that taking one off again is never in doubt.
+    """
+    bare = ids.str.strip_chars_start("'")
+    altered = bare.is_in(_MISSING + _MISSING_OR_WORD) | bare.str.contains(_RESPELLED)
+    return is_formula(bare) | altered | (trimmed(bare).fill_null("") != bare)
+
+
+def indexed_ids(column: pl.Series, where: Where, *, tidy: bool) -> tuple[pl.Series, np.ndarray]:
+    """The distinct ids, and each row's position among them or -1. `tidy` is for text that people may have typed."""
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        raise KonomiError(f"{where(0)}: column {column.name} holds {column.dtype}. Ids must be text or integers.")
+    if column.dtype.is_float() or column.dtype.is_decimal():
+        column = _whole(column, where)
+    ids, rows = index(column if column.dtype.is_integer() else column.cast(pl.String))
+    if ids.dtype != pl.String:
+        return ids, rows
+
+    def check(bad: pl.Series, complaint: str) -> None:
+        if bad.any():
+            refuse(column, pl.Series(np.append(bad.fill_null(False).to_numpy(), False)[rows]), where, complaint)
+
+    check(ids.str.len_chars() > limits.ID_LENGTH + 1, f"is no id: the limit is {limits.ID_LENGTH:,} characters.")
+    # Tidying the distinct ids costs next to nothing, however long the log.
+    clean = _tidied(ids, check) if tidy else ids.set(trimmed(ids).is_null(), None)
+    if clean.equals(ids):
+        return ids, rows
+    ids, moved = index(clean)
+    return ids, np.append(moved, np.int32(-1))[rows]
+
+
+def _whole(column: pl.Series, where: Where) -> pl.Series:
+    """Ids held as floats, as integers if that is what they were."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+        exact = 2**24 if column.dtype == pl.Float32 else 2**53
+        refuse(column, column.abs() > exact, where, "is an id that a float has rounded. Store ids as text or integers.")
+    whole = column.cast(pl.Int64, strict=False)
+    return whole if whole.cast(column.dtype).equals(column) else column
+
+
+def _tidied(ids: pl.Series, check: Callable[[pl.Series, str], None]) -> pl.Series:
+    text = trimmed(ids).replace(_MISSING, None)
+    codes = text.replace(_MISSING_OR_WORD, None)
+    if codes.str.contains("[0-9]").all():  # among codes NA is a blank; among words it may be a name
+        text = codes
+    respelled = text.str.contains(_RESPELLED)
+    if respelled.any():
+        rounded = text.str.contains(r"^[0-9](\.[0-9]{1,9})?[eE]\+(1[1-9]|[2-9][0-9])$")
+        check(rounded, "is an id that a spreadsheet has rounded. Export the column again, as text.")
+        text_number = text.cast(pl.Float64, strict=False)
+        if not (text_number % 1 != 0).any():  # beside 1.5, 1.0 is an id in its own right
+            spelled_out = text_number.cast(pl.Int128, strict=False).cast(pl.String)
+            whole = spelled_out.zip_with(text.str.contains("[eE]"), text.str.replace(r"\.0+$", ""))
+            text = whole.zip_with(respelled, text)
+    guarded = ids.str.starts_with("'")
+    return ids.str.slice(1).zip_with(guarded & needs_guard(ids), text) if guarded.any() else text
+
+
+def numbers(column: pl.Series, where: Where = row_number, decimal: str | None = None) -> pl.Series:
+    """A column as Float64, null where blank. Anything else that is not a finite number is refused."""
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        values = column.cast(pl.Float64)
+    elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        column = column.cast(pl.String)
+        values = column.cast(pl.Float64, strict=False)
+        if values.null_count() > column.null_count() or decimal == "comma":
+            values = _spelled(column, where, decimal)
+    else:
+        raise KonomiError(f"{where(0)}: column {column.name} holds {column.dtype}, not numbers.")
+    values = values.fill_nan(None)
+    refuse(column, values.abs() > 1e30, where, "is too large to be a rating or a count. Mend or remove the row.")
+    return values
+
+
+def _grouped(thousands: str, mark: str) -> str:
+    return rf"^[+-]?([1-9][0-9]{{0,2}}([{thousands} '’][0-9]{{3}})+|[0-9]*)([{mark}][0-9]*)?([eE][+-]?[0-9]+)?$"
+
+
+def _spelled(column: pl.Series, where: Where, decimal: str | None) -> pl.Series:
+    """Numbers with spaces, thousands marks or decimal commas. The whole column settles which mark is which."""
+    distinct = column.drop_nulls().unique(maintain_order=True)
+    text = filled(distinct).str.to_lowercase().replace({"true": "1", "false": "0"}).str.replace("−", "-")
+    readings = {}
+    for name, thousands, mark in [("point", ",", "."), ("comma", ".", ",")]:
+        plain = text.str.replace_all(f"[{thousands} '’]", "").str.replace(mark, ".", literal=True)
+        if decimal in (None, name):
+            readings[name] = plain.cast(pl.Float64, strict=False).set(
+                ~text.str.contains(_grouped(thousands, mark)), None
+            )
+    best, *others = sorted(readings.values(), key=pl.Series.null_count)
+
+    def check(bad: pl.Series, complaint: str) -> None:
+        if bad.any():
+            refuse(column, column == distinct.filter(bad)[0], where, complaint)
+
+    check(best.is_null() & text.is_not_null(), "is not a number. Mend or remove the row.")
+    if others and others[0].null_count() == best.null_count() and text.str.contains(",").any():
+        check(best != others[0], "can be read two ways. Say which with --decimal point or --decimal comma.")
+    return column.replace_strict(distinct, best, default=None, return_dtype=pl.Float64)

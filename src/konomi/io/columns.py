@@ -1,0 +1,128 @@
+"""Which column is which: by option, by name, or by position where there is no header."""
+
+import re
+from collections.abc import Callable
+
+import polars as pl
+
+from konomi.errors import KonomiError
+from konomi.io import names
+from konomi.io.options import Reading
+from konomi.io.table import Table, is_numeric
+from konomi.text import series
+
+ROLES = ("user", "item", "rating", "time", "event", "name", "session")
+
+
+def named(table: Table, wanted: object) -> str | None:
+    """The column with this name, in any case, or with this number."""
+    text = str(wanted)
+    alike = [column for column in table.columns if column == text]
+    alike = alike or [column for column in table.columns if names.key(column) == names.key(text)]
+    if not alike and text.isdecimal() and 1 <= int(text) <= len(table.columns):
+        return table.columns[int(text) - 1]
+    return alike[0] if alike else None
+
+
+def given(table: Table, role: str, wanted: object) -> str | None:
+    """The column that an option names, or None for `none`."""
+    column = named(table, wanted)
+    if column is None and (str(wanted).lower() != "none" or role in ("user", "item")):
+        raise KonomiError(f"{table.name} has no column {wanted} for --{role}-column; found {table.listing()}.")
+    return column
+
+
+def find_roles(table: Table, reading: Reading, roles: tuple[str, ...] = ROLES) -> dict[str, str]:
+    """The column for each of the roles that has one. User and item always do."""
+    options = {role: wanted for role in roles if (wanted := getattr(reading, f"{role}_column")) is not None}
+    if "name" in options and named(table, options["name"]) is None:
+        options["name"] = "none"  # it may be the item table's
+    found = {role: column for role, wanted in options.items() if (column := given(table, role, wanted))}
+    open_roles = [role for role in roles if role not in options and role != "session"]
+    if not table.header:
+        found |= _by_position(table, [c for c in table.columns if c not in found.values()], open_roles, reading)
+    for role in open_roles if table.header else []:
+        free = [column for column in table.columns if column not in found.values()]
+        choices = names.candidates(role, free)
+        if role == "rating" and reading.kind:
+            choices = [column for column in choices if names.kind_of(column) == reading.kind] or choices
+        if role == "rating" and choices and not names.kind_of(choices[0]):
+            choices = [column for column in choices if _mostly(table, column, is_numeric)]
+        if len(choices) > 1 and role != "name":
+            raise KonomiError(
+                f"{table.name}: {series(choices)} could each be the {role} column. Name one with --{role}-column."
+            )
+        found |= {role: column for column in choices[:1]}
+    for role in ("user", "item"):
+        if role not in found:
+            grid = ", or add --wide users or --wide items if it is a grid of ratings" * (len(table.columns) > 5)
+            listing = table.listing() if table.header else f"no header and {len(table.columns)} in all"
+            raise KonomiError(
+                f"{table.name} has no {role} column; found {listing}. Name it with --{role}-column{grid}."
+            )
+    if found["user"] == found["item"]:
+        raise KonomiError(f"--user-column and --item-column both name {found['user']}. They must differ.")
+    if "time" in found:
+        _join_clock(table, found)
+    if "rating" in open_roles and "rating" not in found and reading.kind != "events":
+        _ask_about_spare(table, found)
+    return found
+
+
+def _by_position(table: Table, free: list[str], roles: list[str], reading: Reading) -> dict[str, str]:
+    """User, item, then a value and a time in either order."""
+    sides = [role for role in ("user", "item") if role in roles]
+    if len(free) > len(sides) + 2:
+        if sides:
+            raise KonomiError(
+                f"{table.name} has no header and {len(table.columns)} columns. Give their numbers with --user-column, "
+                "--item-column, --rating-column and --time-column, or add --wide users or --wide items for a grid."
+            )
+        return {}
+    found, rest = dict(zip(sides, free, strict=False)), free[len(sides) :]
+    times = [column for column in rest if _mostly(table, column, _is_time)]
+    if not times and rest and (len(rest) == 2 or reading.time_format) and "time" in roles:
+        times = rest[-1:]
+    for column in rest:
+        role = "time" if column in times[-1:] else "rating" if _mostly(table, column, is_numeric) else "event"
+        if role in roles:
+            found.setdefault(role, column)
+    return found
+
+
+def _sample(table: Table, column: str) -> list[str]:
+    return [str(cell).strip() for cell in table.head[column].drop_nulls() if str(cell).strip()]
+
+
+def _mostly(table: Table, column: str, test: Callable[[str], bool]) -> bool:
+    cells = _sample(table, column)
+    return 2 * sum(map(test, cells)) >= len(cells)
+
+
+def _is_time(cell: str) -> bool:
+    """Eight digits are too many for a rating or a count."""
+    return bool(re.fullmatch(r"\d{8,}(\.\d*)?|\d+[-/. 年]\w+[-/. 月]\d+.*|\w+ \d+, \d{4}.*", cell[:60]))
+
+
+def _join_clock(table: Table, found: dict[str, str]) -> None:
+    """Where date and time of day are two columns, the second takes the role `clock`."""
+    for column in names.candidates("time", [column for column in table.columns if column not in found.values()]):
+        cells = _sample(table, column)
+        clock = cells and all(re.fullmatch(r"(1899-12-3\d )?\d\d?:\d\d[\d:. apmAPM]*", cell) for cell in cells)
+        if clock and all(":" not in cell or cell.endswith(" 00:00:00") for cell in _sample(table, found["time"])):
+            found["clock"] = column
+
+
+def _ask_about_spare(table: Table, found: dict[str, str]) -> None:
+    """Ratings under a name that we do not know must not pass for plain events, dislikes and all."""
+    spare = [column for column in table.columns if column not in found.values() and not column.isdecimal()]
+    if len(spare) == 1 and "event" not in found:
+        values = (
+            pl.Series(_sample(table, spare[0]), dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+        )
+        on_scale = values.is_between(-10, 10) & (values % 0.5 == 0)
+        if not values.has_nulls() and on_scale.all() and 1 < values.n_unique() < len(values):
+            raise KonomiError(
+                f"{table.name}: column {spare[0]} may hold ratings or counts. "
+                f"Say so with --rating-column {spare[0]}, or pass over it with --rating-column none."
+            )

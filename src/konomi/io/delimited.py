@@ -1,0 +1,167 @@
+"""Delimited text, with any usual separator, line end and quoting."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+
+import polars as pl
+
+from konomi.errors import KonomiError
+from konomi.io import limits, names
+from konomi.io.options import Reading
+from konomi.io.table import HEAD_ROWS, Table, find_start, text_table
+
+_UNIT = "\x1f"  # stands in for a separator of several bytes
+_SEPARATORS = ["::", "\t", ";", "|", ","]  # the rarer in text, the earlier
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+
+def utf8(name: str, data: bytes, encoding: str | None) -> bytes:
+    """The text of a file as UTF-8 with no byte-order mark."""
+    if encoding is None and data[:4096].count(0) > len(data[:4096]) // 10:
+        raise KonomiError(f"{name} is a binary file, not a table. If it is UTF-16 text, add --encoding utf-16.")
+    if encoding is not None or not data.isascii():
+        try:
+            data = data.decode(encoding or "utf-8").encode()
+        except UnicodeError as error:
+            start = getattr(error, "start", 0)
+            line = 1 + (data.count(b"\n", 0, start) or data.count(b"\r", 0, start))
+            raise KonomiError(
+                f"{name}, line {line}: this is not {encoding or 'UTF-8'} text. Unless the file is binary, "
+                "name its encoding with --encoding, such as cp932 (Japanese) or cp1252 (Western)."
+            ) from None
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if not data or data.isspace():
+        raise KonomiError(f"{name} is empty.")
+    return data
+
+
+def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: bool = False) -> Table:
+    """The table in UTF-8 text. With `lone_column`, whole lines are its one column unless they are plainly a table."""
+    separator, skipped = reading.separator and _SPELLED.get(reading.separator, reading.separator), 0
+    if told := re.match(rb'"?sep=([ -~\t])"?[,;\t]*(\r\n?|\n)', data):
+        separator, skipped, data = separator or told[1].decode(), 1, data[told.end() :]
+    end = _LINE_END.search(data, 1 << 17)
+    sample = data[: end.end() if end else None].decode()
+    separator = str(separator or _separator(sample, lone_column))
+    if len(separator.encode()) > 1 or separator in '"\r\n':
+        data, sample = data.replace(separator.encode(), _UNIT.encode()), sample.replace(separator, _UNIT)
+        separator, quoted = _UNIT, False
+    else:
+        quoted = b'"' in data
+    head, ends = _head(sample, separator, quoted)
+    if not any(cell.strip() for row in head for cell in row):
+        raise KonomiError(f"{name} has no table in its first lines: they are empty, or hold a field far too long.")
+    limits.check_shape(name, columns=max(map(len, head)))
+    start, has_header = find_start(head, reading)
+    above = ends[start + has_header]
+    widths = [len(row) for row in head[start:] if row]
+    width = widths[0] if has_header else Counter(widths).most_common(1)[0][0]
+    body = _Body(name, separator, above, skipped + above, max(widths)).read(data, sample, quoted)
+
+    def place(row: int) -> str:
+        breaks = sum(column.str.count_matches("\n").sum() for column in body.head(row)) if quoted else 0
+        return f"line {skipped + above + row + int(breaks) + 1}"
+
+    for extra in body[:, width:]:
+        if len(rows := (extra.str.strip_chars() != "").arg_true()):
+            raise _too_long(name, place(rows[0]))
+    return text_table(name, body, head[start] if has_header else None, place)
+
+
+def _reader(text: io.TextIOBase, separator: str, quoted: bool, strict: bool = False) -> "csv.Reader":
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict)
+
+
+def _head(sample: str, separator: str, quoted: bool) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and the number of lines above each."""
+    reader = _reader(io.StringIO(sample, newline=""), separator, quoted)
+    rows, ends = [], [0]
+    with suppress(csv.Error):  # reading the body will say what is wrong, and where
+        for row in islice(reader, HEAD_ROWS):
+            rows.append(row)
+            ends.append(reader.line_num)
+    return rows, ends
+
+
+def _separator(sample: str, lone_column: bool) -> str:
+    """The separator that uncovers a header, or failing that divides the most rows alike."""
+
+    def merit(separator: str) -> tuple[bool, float]:
+        head = _head(sample.replace(separator, _UNIT), _UNIT, separator != "::")[0]
+        rows = [row for row in head if any(row)]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        named = any(names.known(row[:100]) > 1 and 2 * widths[len(row)] >= widths.total() for row in rows[:30])
+        return named, max(widths.values(), default=0) / max(len(rows), 1)
+
+    merits = {separator: merit(separator) for separator in _SEPARATORS if separator in sample}
+    best = max(merits, key=merits.__getitem__, default=",")
+    named, share = merits.get(best, (False, 0))
+    if lone_column:
+        return best if named or share == 1 else "\x1e"
+    return " " if not named and share < 0.5 and merit(" ")[1] > max(share, 0.5) else best
+
+
+class _Body:
+    """The rows below the header, read by Polars where it can and through the csv module where it cannot."""
+
+    def __init__(self, name: str, separator: str, above: int, lines_above: int, width: int) -> None:
+        self.name, self.separator, self.above, self.lines_above, self.width = name, separator, above, lines_above, width
+
+    def read(self, data: bytes, sample: str, quoted: bool) -> pl.DataFrame:
+        # Polars misreads these without a word: a lone CR, a space before a quote, columns lined up by spaces.
+        odd = b"\r" in data and data.count(b"\r") != data.count(b"\r\n")
+        odd |= quoted and bool(re.search(rf'(?m)(^|{re.escape(self.separator)}) +"[^"]', sample))
+        odd |= self.separator == " " and (data.startswith(b" ") or b"  " in data or b"\n " in data)
+        if not odd:
+            with suppress(pl.exceptions.PolarsError):
+                return self._parse(data, self.separator, self.above, quoted)
+        return self._parse(self._rewritten(data, quoted), ",", 0, True)
+
+    def _parse(self, data: bytes, separator: str, above: int, quoted: bool) -> pl.DataFrame:
+        if data.startswith(b"x"):  # Polars would take `x^` for the mark of packed data
+            data, above = b"\n" + data, above + 1
+        return pl.read_csv(
+            data,
+            has_header=False,
+            separator=separator,
+            quote_char='"' if quoted else None,
+            skip_lines=above,
+            schema={str(number): pl.String for number in range(self.width)},
+            missing_columns="insert",
+            raise_if_empty=False,
+        )
+
+    def _rewritten(self, data: bytes, quoted: bool) -> bytes:
+        """The rows as regular CSV."""
+        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+        list(islice(lines, self.above))
+        reader, regular, done = _reader(lines, self.separator, quoted, strict=True), io.StringIO(), 0
+        writer = csv.writer(regular)
+        try:
+            for row in reader:
+                if any(row[self.width :]):
+                    raise _too_long(self.name, f"line {self.lines_above + done + 1}")
+                writer.writerow(row[: self.width])
+                done = reader.line_num
+        except csv.Error:
+            if quoted and self.separator not in ",;":  # tabs and bars are often written with no quoting at all
+                return self._rewritten(data, False)
+            raise KonomiError(
+                f"{self.name}, line {self.lines_above + done + 1}: a quote does not close at the end of its field, "
+                'or the field is far too long. Write a quote within quotes as "".'
+            ) from None
+        return regular.getvalue().encode()
+
+
+def _too_long(name: str, place: str) -> KonomiError:
+    return KonomiError(
+        f"{name}, {place}: this row has more fields than the table has columns. "
+        "Put quotes around a field that holds the separator, or name the separator with --separator."
+    )

@@ -1,0 +1,68 @@
+"""Ratings or events?"""
+
+import numpy as np
+import polars as pl
+
+from konomi.data.interactions import Kind
+from konomi.errors import KonomiError
+from konomi.io import names
+from konomi.io.options import Reading
+from konomi.io.rows import Rows
+
+_MARKERS = (99, 999, 9999, -99, -999, -9999)
+
+
+def kind_of(rows: Rows, keep: np.ndarray, reading: Reading) -> Kind:
+    """The kind of log: as the option says, or the value column's name, or the values of the rows that are kept."""
+    if reading.kind == "ratings" and rows.values is None:
+        raise KonomiError(f"{rows.name} has no ratings. Name their column with --rating-column.")
+    named = names.kind_of(rows.value_column)
+    if reading.event_weights and (reading.kind or named) == "ratings":
+        raise KonomiError(f"--event-weights is for events, but {rows.name} holds ratings. Add --rating-column none.")
+    if reading.kind:
+        return "ratings" if reading.kind == "ratings" else "events"
+    if rows.values is None or named == "events" or reading.event_weights:
+        return "events"
+    tally = pl.Series("value", rows.values).filter(keep).drop_nans().value_counts().sort("value")
+    values, counts = tally["value"].to_numpy().astype(float), tally["count"].to_numpy()
+    if len(values) < 2:
+        return "ratings" if named else "events"
+    low, high, total = values[0], values[-1], counts.sum()
+    median = values[np.searchsorted(counts.cumsum(), total / 2)]
+    column = f"{rows.name}: " + (f"column {rows.value_column}" if rows.value_column else "the grid")
+    either = "Say what it holds with --kind ratings or --kind events"
+
+    for marker, rest in [(high, values[:-1]), (low, values[1:])]:
+        if marker in _MARKERS and len(rest) > 1 and np.abs(rest - marker).min() > 2 * np.ptp(rest):
+            raise KonomiError(f"{column} holds {marker:g}, far from all other values. If it means not rated, add "
+                              f"--unrated {marker:g}. Otherwise: {either[0].lower()}{either[1:]}.")  # fmt: skip
+    mostly_zero = low == 0 and 2 * counts[0] > total and len(values) > 5
+    if mostly_zero if named else values[counts.argmax()] == 0 and (counts == counts.max()).sum() == 1:
+        raise KonomiError(
+            f"{column} holds 0 more often than any other value. If 0 means not rated, add --unrated 0. "
+            "If it is a rating, add --kind ratings; if these are counts, --kind events."
+        )
+    long_tailed = median > 0 and high > 10 * median and counts[values < 0].sum() < total / 10
+    if named:
+        if not (long_tailed and high > 100):
+            return "ratings"
+        if len(values) > 21:
+            return "events"
+        place = rows.place(int(np.nanargmax(rows.values)))
+        raise KonomiError(f"{column} holds {high:g} at {place}, far off the scale of the rest. Mend the row. {either}.")
+    steps = (values - low) / np.diff(values).min()
+    if steps[-1] <= 20.01 and np.allclose(steps, steps.round(), atol=0.01) and not long_tailed:
+        # Small counts are evenly spaced too, but unlike ratings they only ever fall off from 1.
+        if not (
+            low == 1
+            and total >= 100
+            and 2 * counts[0] > total
+            and len(values) > 2
+            and (np.diff(counts.astype(int)) <= 0).all()
+        ):
+            return "ratings"
+    elif long_tailed:
+        return "events"
+    elif reading.unrated is not None:
+        return "ratings"
+    raise KonomiError(f"{column} runs from {low:g} to {high:g}, which could be ratings or counts. {either}.")

@@ -1,0 +1,84 @@
+"""The usual names of columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+
+def key(name: object) -> str:
+    """A name without case, spaces, punctuation or a unit in brackets: `User ID` and `user_id` are both `userid`."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    return re.sub(r"[\W_]", "", re.sub(r"(?<=\w) *(\(.*\)|\[.*\]|:(token|float))\s*$", "", text[:200]))
+
+
+def _words(stems: str, endings: str = "") -> frozenset[str]:
+    return frozenset(stem + ending for stem in stems.split() for ending in endings.split() or [""])
+
+
+_USERS = """user customer cust client visitor member buyer shopper reviewer rater reader listener player viewer account
+    person subscriber profile household student kunde kunden nutzer usuario utilisateur cliente
+    ユーザー ユーザ 顧客 会員 利用者 お客様 用户"""
+_ITEMS = """item product prod movie film book game song track artist album article stock video anime business
+    restaurant recipe joke content course show app news place hotel listing variant artikel produkt producto produit
+    アイテム 商品 作品 映画 製品 品目 物品"""
+_IDS = "id ids no nr num number nummer code key idx index uuid hash 番号 コード"
+_ACTS = """order invoice purchase purchased event transaction trans review reviewed rating rated create created sale
+    sales visit view viewed watch watched play played click clicked interaction log unix unixreview ordered
+    注文 購入 評価 受注 売上 閲覧 取引"""
+_RATINGS = _words("rating ratings rate stars star overall grade bewertung 評価 評価値 評点 点数 レーティング 評分 评分")
+_RATINGS |= _words(f"{_ITEMS} user my your star review", "rating stars") | _words("reviewscore ratingvalue")
+_COUNTS = _words("count counts cnt quantity qty units hours minutes playtime playtimeforever hoursplayed watchtime")
+_COUNTS |= _words("play listen view click purchase order event visit", "s count") | _words("menge anzahl frequency")
+_COUNTS |= _words("order ordered item product lineitem", "quantity qty") | _words(
+    "数量 個数 回数 購入数 再生回数 注文数"
+)
+
+# For each role, its names from the surest down. Two columns with equally sure names are a question for the user.
+_TIERS: dict[str, list[frozenset[str]]] = {
+    "user": [
+        _words(_USERS, _IDS) | _words("uid"),
+        _words(_USERS) | _words("users"),
+        _words(_USERS, "name email 名") | _words("email"),
+        _words("session", _IDS) | _words("session セッションid"),
+    ],
+    "item": [
+        _words(_ITEMS, _IDS) | _words("iid sku skuid isbn asin 品番"),
+        _words(_ITEMS) | _words("items parentasin isbn13 ean upc barcode jan janコード lineitemsku productsku"),
+        _words(_ITEMS, "name title 名") | _words("title lineitemname タイトル"),
+    ],
+    "rating": [_RATINGS | _COUNTS, _words("value score weight preference label vote strength スコア 値")],
+    "time": [
+        _words("timestamp datetime ts tstamp unixtime epoch 日時 タイムスタンプ")
+        | _words("timestamp time ts", "ms utc")
+        | _words(_ACTS, "timestamp datetime ts at 日時"),
+        _words("date datum fecha tdat when 日付 年月日") | _words(_ACTS, "date on dt 日") | _words("date", _ACTS),
+        _words("time created zeit 時刻 時間") | _words(_ACTS, "time") - _COUNTS,
+        _words("day updatedat"),
+    ],
+    "event": [_words("event action behavior behaviour interaction activity イベント 行動", "type name 種別")],
+    "name": [
+        _words(_ITEMS, "name title 名") | _words("title lineitemname タイトル 品名"),
+        _words("name label 名前 名称"),
+        _words("description productdescription itemdescription"),
+    ],
+}
+_TIERS["event"].append(_words("event action behavior behaviour interaction activity イベント 行動"))
+_KNOWN = frozenset({"id", "genre", "genres", "category", "age", "gender"}).union(
+    *(t for r in _TIERS.values() for t in r)
+)
+
+
+def candidates(role: str, columns: Iterable[str]) -> list[str]:
+    """The columns with the surest names for a role."""
+    keys = [(column, key(column)) for column in columns]
+    return next(filter(None, ([column for column, k in keys if k in tier] for tier in _TIERS[role])), [])
+
+
+def known(cells: Iterable[str]) -> int:
+    """How many different column names there are among these cells."""
+    return len({key(cell) for cell in cells} & _KNOWN)
+
+
+def kind_of(column: str) -> str | None:
+    """The kind of log that a value column's name implies."""
+    return "ratings" if key(column) in _RATINGS else "events" if key(column) in _COUNTS else None

@@ -1,0 +1,96 @@
+"""The reading options, declared once for `konomi.load` and the command line. Light: `--help` imports it."""
+
+import codecs
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from konomi.errors import KonomiError, unknown
+
+
+def _option(metavar: str, help: str, typed: type = str, choices: tuple[str, ...] = ()) -> Any:
+    """`typed` is what the command line turns the word into."""
+    return field(default=None, metadata={"metavar": metavar, "help": help, "typed": typed, "choices": choices})
+
+
+def _choice(help: str, *choices: str) -> Any:
+    return _option("|".join(choices), help, choices=choices)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a log. None leaves the matter to what the data shows."""
+
+    user_column: str | int | None = _option("COLUMN", "The column of user ids: its name, or its number from 1.")
+    item_column: str | int | None = _option("COLUMN", "The column of item ids.")
+    rating_column: str | int | None = _option("COLUMN", "The column of ratings or counts, or none.")
+    time_column: str | int | None = _option("COLUMN", "The column of times, or none.")
+    event_column: str | int | None = _option("COLUMN", "The column that says what happened (view, cart), or none.")
+    name_column: str | int | None = _option("COLUMN", "The column of item names, in the item table or the log.")
+    session_column: str | int | None = _option("COLUMN", "Keep rows with no user: each session or invoice is a user.")
+    kind: str | None = _choice("Whether values are ratings on a scale or counts of events.", "ratings", "events")
+    unrated: float | None = _option("VALUE", "The value that means not rated, such as 0 or 99.", float)
+    event_weights: str | Mapping[str, float] | None = _option(
+        "WEIGHTS", "What each kind of event counts for: view=1,cart=3,purchase=5. 0 leaves it out."
+    )
+    drop_items: str | os.PathLike[str] | Iterable[object] | None = _option(
+        "IDS", "Items to leave out altogether: ids with commas between, or a file of them."
+    )
+    min_user_rows: int | None = _option("N", "Leave out users with fewer rows.", int)
+    min_item_rows: int | None = _option("N", "Leave out items with fewer rows.", int)
+    wide: str | None = _choice("Read a grid of values, whose rows are users or items.", "users", "items")
+    skip_columns: int | None = _option("N", "In a grid, pass over this many columns after the ids.", int)
+    encoding: str | None = _option("NAME", "The encoding of text files, if not UTF-8: cp932, cp1252, utf-16.")
+    separator: str | None = _option("TEXT", "What stands between fields: a character, ::, tab or space.")
+    header: bool | None = _option("", "Whether the table starts with column names.", bool)
+    decimal: str | None = _choice("The decimal mark.", "point", "comma")
+    time_format: str | None = _option("FORMAT", "dmy, mdy, ymd, s, ms, us, ns, excel, or a pattern like %d/%m/%Y.")
+    sheet: str | None = _option("NAME", "The sheet of a workbook that holds the log.")
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        known = [option.name for option in fields(cls)]
+        for name in options:
+            if name not in known:
+                raise unknown("reading option", name, known)
+        return cls(**options)
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value, typed, choices = getattr(self, option.name), option.metadata["typed"], option.metadata["choices"]
+            if value is None:
+                continue
+            if choices and value not in choices:
+                raise unknown(flag(option.name), str(value), choices)
+            if typed is int and not (hasattr(value, "__index__") and value >= 0):
+                raise KonomiError(f"{flag(option.name)} must be a whole number, 0 or more; got {value!r}.")
+            if typed is float and not math.isfinite(_number(value)):
+                raise KonomiError(f"{flag(option.name)} must be a number; got {value!r}.")
+        try:
+            "".encode(codecs.lookup(str(self.encoding or "utf-8")).name)
+        except (LookupError, ValueError):
+            raise KonomiError(f"Unknown --encoding {self.encoding!r}. Try cp932, cp1252 or utf-16.") from None
+        self.weights()
+
+    def weights(self) -> dict[str, float]:
+        """`event_weights` by lower-case name."""
+        given = self.event_weights or {}
+        pairs = given.items() if isinstance(given, Mapping) else [w.rpartition("=")[::2] for w in str(given).split(",")]
+        weights = {str(name).strip().lower(): _number(weight) for name, weight in pairs}
+        if not all(name and 0 <= weight <= 1e9 for name, weight in weights.items()):
+            raise KonomiError(f"--event-weights takes weights of 0 or more, as in view=1,purchase=5; got {given!r}.")
+        return weights
+
+
+def flag(name: str) -> str:
+    """An option as the command line spells it."""
+    return "--" + name.replace("_", "-")
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan

@@ -1,0 +1,163 @@
+"""A table from any source, and how to find one in rows of text."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from konomi.errors import KonomiError
+from konomi.io import cells, names
+from konomi.io.options import Reading
+
+HEAD_ROWS = 100  # the rows that the header and the separator are judged from
+_NUMERIC = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?|\d+[-/.]\d+[-/.]\d+.*")
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|合計|総計|小計|計):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns, fetched one at a time so that a large Parquet file is never held whole."""
+
+    name: str
+    frame: pl.LazyFrame
+    place: Callable[[int], str] = cells.row_number  # where a row stands in the source
+    header: bool = True  # if not, the columns are called 1, 2, 3
+    text: bool = False  # every cell is text, as typed
+
+    @cached_property
+    def head(self) -> pl.DataFrame:
+        return self.collect(self.frame.head(HEAD_ROWS))
+
+    @property
+    def columns(self) -> list[str]:
+        return self.head.columns
+
+    def collect(self, frame: pl.LazyFrame | None = None) -> pl.DataFrame:
+        with readable(self.name):
+            return (self.frame if frame is None else frame).collect()
+
+    def __getitem__(self, column: str) -> pl.Series:
+        return self.collect(self.frame.select(pl.nth(self.columns.index(column)))).to_series()
+
+    def where(self, row: int) -> str:
+        return f"{self.name}, {self.place(row)}"
+
+    def ids(self, column: str) -> tuple[pl.Series, np.ndarray]:
+        return cells.indexed_ids(self[column], self.where, tidy=self.text)
+
+    def id_column(self, column: str) -> pl.Series:
+        """Each row's id, or null."""
+        ids, rows = self.ids(column)
+        return pick(ids, rows)
+
+    def listing(self) -> str:
+        return ", ".join(column[:40] for column in self.columns[:20]) + ", ..." * (len(self.columns) > 20)
+
+
+def pick(values: pl.Series, rows: np.ndarray) -> pl.Series:
+    """The values at these positions, with null for -1."""
+    return values.extend_constant(None, 1).gather(rows)
+
+
+@contextmanager
+def readable(name: str) -> Iterator[None]:
+    """Turn whatever a library raises over a damaged file into a message."""
+    try:
+        yield
+    except (KonomiError, MemoryError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        reason = getattr(error, "strerror", None) or (str(error).splitlines() or ["it is damaged"])[0][:200]
+        raise KonomiError(f"Cannot read {name}: {reason.rstrip('.')}.") from error
+
+
+def is_numeric(cell: str) -> bool:
+    """Whether a cell looks like a number or a date."""
+    return bool(_NUMERIC.fullmatch(cell.strip()[:60]))
+
+
+def find_start(head: list[list[str]], reading: Reading) -> tuple[int, bool]:
+    """The row at which the table starts, past any titles, and whether that row holds the names of the columns."""
+    filled = [[cell for cell in row if cell.strip()] for row in head]
+    usual = Counter(len(row) for row in reversed(filled) if row).most_common(1)[0][0]
+    asked = {names.key(name) for name in (reading.user_column, reading.item_column) if not str(name or 0).isdigit()}
+    wordy = [bool(row) and not any(map(is_numeric, row)) for row in filled]
+    if reading.header is not False and not reading.wide:
+        # Only rows above the first full row of data can be the header; the one with the most known names is.
+        end = next((n for n, row in enumerate(filled) if len(row) >= max(usual, 3) and not wordy[n]), len(head))
+        scores = [names.known(row) + 2 * len(asked & set(map(names.key, row))) for row in filled[: min(end + 1, 30)]]
+        best = scores.index(max(scores))
+        above = [row for row in filled[:best] if len(row) >= len(filled[best])]
+        if scores[best] >= 2 and (len(above) < 2 or usual <= 2 or wordy[best]):
+            return best, True
+    # A title is words alone, or a single cell. A short row of data is data, to be counted later.
+    titles = [len(row) < min(usual, 2) or (wordy[n] and len(row) < usual - 1) for n, row in enumerate(filled)]
+    titles = [title and not (filled[n] and _NUMERIC.fullmatch(filled[n][0])) for n, title in enumerate(titles)]
+    start = titles.index(False)
+    if reading.header is not None:
+        return start, reading.header
+    first, rest = head[start], head[start + 1 :]
+    if reading.wide:
+        corner = first[0].strip()
+        labelled = not corner and all(row[0].strip() for row in rest if any(row))
+        words = any(not is_numeric(cell) for cell in cells.filled(pl.Series(first[1:], dtype=pl.String)).drop_nulls())
+        return start, labelled or words or names.known([corner]) > 0 or _heads_numbers(0, first, rest)
+    if not wordy[start]:
+        return start, False
+    named = names.known(first) > 0 or any(names.key(cell) in asked for cell in first)
+    return start, named or any(_heads_numbers(column, first, rest) for column in range(len(first)))
+
+
+def _heads_numbers(column: int, first: list[str], rest: list[list[str]]) -> bool:
+    """Whether a word stands above numbers."""
+    below = [row[column] for row in rest if len(row) > column and row[column].strip()]
+    word = first[column].strip() and not is_numeric(first[column])
+    return bool(word) and 2 * sum(map(is_numeric, below)) > len(below)
+
+
+def text_table(name: str, body: pl.DataFrame, header: list[str] | None, place: Callable[[int], str]) -> Table:
+    """The table of the text below a header, without its empty rows and unnamed empty columns."""
+    labels = [cell.strip() for cell in header or []] + [""] * body.width
+    kept = [n for n, column in enumerate(body) if labels[n] or not _blank(column.to_frame()).all()]
+    body = pl.DataFrame([body.to_series(n) for n in kept])
+    body.columns = distinct_names([labels[n] for n in kept])
+    table = Table(name, body.lazy(), place, header is not None, text=True)
+    if (blank := _blank(body)).any():
+        rows, body = np.flatnonzero(~blank), body.filter(~blank)
+        table = replace(table, frame=body.lazy(), place=lambda row: place(int(rows[row])))
+    if body.height > 1 and body.width > 1:
+        column = next(column for column in body if (column[-1] or "").strip())
+        if _TOTAL.fullmatch(column[-1].strip()) and (column == column[-1]).sum() == 1:
+            raise KonomiError(f"{table.where(body.height - 1)}: {column[-1]!r} starts a row of totals. Remove the row.")
+    return table
+
+
+def distinct_names(labels: list[str]) -> list[str]:
+    """Names for columns: its number for one that has none, and its number added to one that repeats."""
+    taken: dict[str, None] = {}
+    for number, label in enumerate(labels, 1):
+        name = label or str(number)
+        if not label and name in labels:
+            name = f"({number})"
+        while name in taken:
+            name += f" ({number})"
+        taken[name] = None
+    return list(taken)
+
+
+def _blank(frame: pl.DataFrame) -> np.ndarray:
+    """Which rows hold nothing but spaces."""
+    blank = np.ones(frame.height, bool)
+    for column in frame:
+        blank &= (column < "!").fill_null(True).to_numpy()  # a quick first sieve: only a space sorts before !
+        if not blank.any():
+            return blank
+    for column in frame:
+        rows = np.flatnonzero(blank)
+        blank[rows] = cells.trimmed(column.gather(rows)).is_null().to_numpy()
+    return blank

@@ -1,0 +1,159 @@
+"""Times as people write them, to microseconds since 1970. A time with no zone is taken as UTC."""
+
+import polars as pl
+
+from konomi.errors import KonomiError
+from konomi.io.cells import Where, filled, refuse, row_number
+
+_UNITS = {"s": 10**6, "ms": 10**3, "us": 1, "excel": 86_400 * 10**6}
+_EXCEL_1970 = 25_569
+_EARLIEST, _LATEST = -30_610_224_000 * 10**6, 253_402_300_799 * 10**6  # the years 1000 and 9999
+_ORDERS = ("dmy", "mdy", "ymd")
+_PATTERNS = [
+    day + clock
+    for day in ("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m.%d.%Y", "%d-%m-%Y", "%m-%d-%Y")
+    for clock in ("", " %H:%M", " %H:%M:%S", "T%H:%M:%S", "T%H:%M:%SZ", " %H:%M:%S%.f", "T%H:%M:%S%.f%#z")
+]
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_SPELLING = (
+    r"^(?<a>[0-9]{1,4})(?:st|nd|rd|th)?[-/. 年]+(?<b>[0-9]{1,2}|[a-z]{3})[a-z]*[-/., 月]+(?<c>[0-9]{1,4})日?"
+    r"(?:(?:t|[ ,]+(?:at )?)(?<hour>[0-9]{1,2})[:時](?<minute>[0-9]{2})分?(?::?(?<second>[0-9]{2}(?:[.,][0-9]+)?)秒?)?"
+    r" *(?<half>[ap]m)?)? *(?:z|utc|gmt)? *(?:(?<sign>[+-])(?<zone_hour>[0-9]{1,2}):?(?<zone_minute>[0-9]{2})?)?$"
+)
+_NOT_A_TIME = "is not a time. Mend the row, give a pattern with --time-format, or do without by --time-column none."
+
+
+def microseconds(column: pl.Series, time_format: str | None = None, where: Where = row_number) -> pl.Series:
+    """A column of numbers, text or dates as Int64 microseconds since 1970, null where blank."""
+    if time_format and "%" not in str(time_format) and time_format not in (*_UNITS, "ns", *_ORDERS):
+        raise KonomiError(
+            f"--time-format takes dmy, mdy, ymd, s, ms, us, ns, excel or a pattern like %d/%m/%Y; got {time_format!r}."
+        )
+    if column.null_count() == len(column):
+        return pl.repeat(None, len(column), dtype=pl.Int64, eager=True)
+    if column.dtype in (pl.Date, pl.Datetime):
+        times = column.dt.epoch("us")
+    elif column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        raise KonomiError(f"{where(0)}: column {column.name} holds {column.dtype}, not times.")
+    elif time_format and "%" in time_format:
+        text = filled(column.cast(pl.String))
+        times = _by_pattern(text, time_format)
+        refuse(column, times.is_null() & text.is_not_null(), where, f"does not fit --time-format {time_format}.")
+    elif column.dtype.is_numeric():
+        times = _counted(column, time_format, where)
+    else:
+        times = _written(column.cast(pl.String), time_format, where)
+    refuse(column, ~times.is_between(_EARLIEST, _LATEST), where, _NOT_A_TIME)
+    return times
+
+
+def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
+    try:
+        return text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).dt.epoch("us")
+    except pl.exceptions.PolarsError as error:
+        raise KonomiError(f"--time-format {pattern} is not a usable pattern: {str(error).splitlines()[0]}") from None
+
+
+def _counted(column: pl.Series, unit: str | None, where: Where) -> pl.Series:
+    """Numbers, whose size tells their unit."""
+    values = column if column.dtype.is_integer() else column.cast(pl.Float64).fill_nan(None)
+    refuse(column, values.abs() > 9e18, where, _NOT_A_TIME)
+    values = values.cast(pl.Int64) if values.dtype.is_integer() else values
+    low, high = (float(str(end or 0)) for end in (values.min(), values.max()))
+    if unit not in (*_UNITS, "ns"):
+        for pattern, scale in [("%Y%m%d", 1), ("%Y%m%d%H%M", 10**4), ("%Y%m%d%H%M%S", 10**6)]:
+            if 1900_00_00 * scale < low <= high < 2100_00_00 * scale:
+                times = _by_pattern(values.cast(pl.Int64).cast(pl.String), pattern)
+                if times.null_count() == values.null_count():
+                    return times
+        unit = "s" if high < 1e11 else "ms" if high < 1e14 else "us" if high < 1e17 else "ns"
+        if 20_000 < low <= high < 80_000:
+            unit = "excel"
+        elif low > 3e8 and high > 300 * low:
+            refuse(column, values < high / 300, where, "is in another unit than other times. Give all in one unit.")
+    if unit == "ns":
+        return values.cast(pl.Int64) // 1000
+    scale = _UNITS[str(unit)]
+    refuse(column, values.abs() > _LATEST / scale, where, _NOT_A_TIME)
+    if unit == "excel":  # a day's fraction is good to a millisecond at best
+        return ((values.cast(pl.Float64) - _EXCEL_1970) * (scale / 1000)).round().cast(pl.Int64) * 1000
+    return (values * scale).round().cast(pl.Int64)
+
+
+def _written(column: pl.Series, time_format: str | None, where: Where) -> pl.Series:
+    first = column.drop_nulls().head(100)
+    if first.cast(pl.Int64, strict=False).null_count() == 0:
+        whole = column.cast(pl.Int64, strict=False)
+        if whole.null_count() == column.null_count():
+            return _counted(whole, time_format, where)
+    elif time_format is None and len(column) > 10_000:
+        # A long column nearly always keeps to one common pattern, which is many times quicker than `_spelled`.
+        fits = {p.split(" ")[0].split("T")[0]: p for p in reversed(_PATTERNS) if _fits(_by_pattern(first, p), first)}
+        readings = [times for p in fits.values() if _fits(times := _by_pattern(column, p), column)]
+        if len(readings) == 1:
+            return readings[0]
+    distinct = column.drop_nulls().unique(maintain_order=True)
+
+    def first_row(position: int) -> str:
+        return where((column == distinct[position]).arg_true()[0])
+
+    text = filled(distinct)
+    decimals = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if 2 * decimals.count() > text.count():
+        refuse(distinct, decimals.is_null() & text.is_not_null(), first_row, _NOT_A_TIME)
+        whole = text.cast(pl.Int64, strict=False)
+        times = _counted(whole if whole.count() == decimals.count() else decimals, time_format, first_row)
+    else:
+        times = _spelled(text, time_format, first_row)
+    return column.replace_strict(distinct, times, default=None, return_dtype=pl.Int64)
+
+
+def _fits(times: pl.Series, text: pl.Series) -> bool:
+    return times.null_count() == text.null_count() and bool((times > _EARLIEST).all())
+
+
+def _spelled(text: pl.Series, order: str | None, where: Where) -> pl.Series:
+    """Dates in any usual spelling, even mixed. The whole column settles the order of day, month and year."""
+    parts = (
+        text.str.to_lowercase()
+        .str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|\([日月火水木金土]\)", "")
+        .str.replace(r"^([a-z]{3})[a-z]*[-. ]+([0-9]{1,2})(?:st|nd|rd|th)?", "$2 $1")
+        .str.extract_groups(_SPELLING)
+        .struct.unnest()
+    )
+    orders = [order] if order in _ORDERS else _ORDERS
+    readings = [parts.select(_instant(one, forced=len(orders) == 1)).to_series() for one in orders]
+    best, *others = sorted(readings, key=pl.Series.null_count)
+    refuse(text, best.is_null() & text.is_not_null(), where, _NOT_A_TIME)
+    for other in others:
+        if other.null_count() == best.null_count():
+            doubt = "can be read as more than one date. Say which with --time-format dmy, mdy or ymd."
+            refuse(text, best != other, where, doubt)
+    return best
+
+
+def _instant(order: str, forced: bool) -> pl.Expr:
+    """The time that `_SPELLING`'s groups give in this order, or null if there is no such time."""
+
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Int64, strict=False)
+
+    named = pl.col("b").replace_strict(_MONTHS, range(1, 13), default=None, return_dtype=pl.Int64)
+    digits_a, digits_c = pl.col("a").str.len_chars(), pl.col("c").str.len_chars()
+    could_lead = pl.lit(order == "ymd") & (digits_a == 2) & (digits_c <= 2) & (named.is_null() | forced)
+    year_first = (digits_a == 4) | could_lead
+    month_first = pl.lit(order == "mdy") & named.is_null() & ~year_first
+    year = pl.when(year_first).then(number("a")).when(digits_c.is_in([2, 4])).then(number("c"))
+    year = year + pl.when(year < 69).then(2000).when(year < 100).then(1900).otherwise(0)
+    month = pl.when(month_first).then(number("a")).otherwise(pl.coalesce(named, number("b")))
+    day = pl.when(year_first).then(number("c")).when(month_first).then(number("b")).otherwise(number("a"))
+    date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
+    hour, minute = number("hour").fill_null(0), number("minute").fill_null(0)
+    second = pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0)
+    valid = (hour <= 24) & (minute < 60) & (second < 61)
+    if order == "ymd":
+        valid &= year_first | named.is_not_null()
+    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
+    zone = number("zone_hour").fill_null(0) * 60 + number("zone_minute").fill_null(0)
+    minutes = hour * 60 + minute - pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
+    return pl.when(valid).then(date.dt.epoch("us") + minutes * 60_000_000 + (second * 1e6).round().cast(pl.Int64))
