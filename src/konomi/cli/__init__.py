@@ -5,6 +5,7 @@ import sys
 import typer
 
 from konomi.cli.generate import generate
+from konomi.cli.inspect import inspect
 from konomi.errors import KonomiError
 from konomi.progress import note
 
@@ -16,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(generate)
+app.command()(inspect)
 
 
 def main() -> None:

@@ -3,14 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from konomi.io.options import Reading, flag
 from konomi.progress import note
-from konomi.text import count
 
 if TYPE_CHECKING:
     from konomi.data.interactions import Interactions
@@ -62,9 +61,10 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     _, *own = inspect.signature(command, eval_str=True).parameters.values()
     parameters = [inspect.Parameter("data", keyword, annotation=argument), *(one.replace(kind=keyword) for one in own)]
     for name, about in _OPTIONS.items():
-        spelling = f"{flag(name)}/{flag(f'no_{name}')}" if about["typed"] is bool else flag(name)
+        typed = about["typed"]
+        spelling = f"{flag(name)}/{flag(f'no_{name}')}" if typed is bool else flag(name)
         option = typer.Option(spelling, metavar=about["metavar"] or None, help=about["help"], show_default=False)
-        annotation: Any = Annotated[about["typed"] | None, option]
+        annotation: Any = Annotated[typed | None, option]
         parameters.append(inspect.Parameter(name, keyword, default=None, annotation=annotation))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in parameters}
@@ -72,8 +72,8 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _told(log: "Interactions") -> "Interactions":
-    for line in log.notes:
+    from konomi.data.summary import left_out_text
+
+    for line in (*log.notes, *(f"Left out {left_out_text(**asdict(out))}." for out in log.left_out)):
         note(line)
-    for out in log.left_out:
-        note(f"Left out {count(out.rows, 'row')}: {out.reason}" + (f" (first at {out.first})." if out.first else "."))
     return log

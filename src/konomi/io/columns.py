@@ -52,7 +52,8 @@ def find_roles(table: Table, reading: Reading, roles: tuple[str, ...] = ROLES) -
             raise KonomiError(
                 f"{table.name}: {series(choices)} could each be the {role} column. Name one with --{role}-column."
             )
-        found |= {role: column for column in choices[:1]}
+        if choices:
+            found[role] = choices[0]
     for role in ("user", "item"):
         if role not in found:
             grid = ", or add --wide users or --wide items if it is a grid of ratings" * (len(table.columns) > 5)

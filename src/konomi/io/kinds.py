@@ -34,8 +34,10 @@ def kind_of(rows: Rows, keep: np.ndarray, reading: Reading) -> Kind:
 
     for marker, rest in [(high, values[:-1]), (low, values[1:])]:
         if marker in _MARKERS and len(rest) > 1 and np.abs(rest - marker).min() > 2 * np.ptp(rest):
-            raise KonomiError(f"{column} holds {marker:g}, far from all other values. If it means not rated, add "
-                              f"--unrated {marker:g}. Otherwise: {either[0].lower()}{either[1:]}.")  # fmt: skip
+            raise KonomiError(
+                f"{column} holds {marker:g}, far from all other values. "
+                f"If it means not rated, add --unrated {marker:g}; if not, --kind ratings or --kind events."
+            )
     mostly_zero = low == 0 and 2 * counts[0] > total and len(values) > 5
     if mostly_zero if named else values[counts.argmax()] == 0 and (counts == counts.max()).sum() == 1:
         raise KonomiError(
@@ -53,13 +55,8 @@ def kind_of(rows: Rows, keep: np.ndarray, reading: Reading) -> Kind:
     steps = (values - low) / np.diff(values).min()
     if steps[-1] <= 20.01 and np.allclose(steps, steps.round(), atol=0.01) and not long_tailed:
         # Small counts are evenly spaced too, but unlike ratings they only ever fall off from 1.
-        if not (
-            low == 1
-            and total >= 100
-            and 2 * counts[0] > total
-            and len(values) > 2
-            and (np.diff(counts.astype(int)) <= 0).all()
-        ):
+        falling = low == 1 and 2 * counts[0] > total and (counts[1:] <= counts[:-1]).all()
+        if not (falling and total >= 100 and len(values) > 2):
             return "ratings"
     elif long_tailed:
         return "events"

@@ -35,7 +35,7 @@ class Reading:
     event_weights: str | Mapping[str, float] | None = _option(
         "WEIGHTS", "What each kind of event counts for: view=1,cart=3,purchase=5. 0 leaves it out."
     )
-    drop_items: str | os.PathLike[str] | Iterable[object] | None = _option(
+    drop_items: str | os.PathLike[str] | Iterable[object] | None = _option(  # noqa: RUF009
         "IDS", "Items to leave out altogether: ids with commas between, or a file of them."
     )
     min_user_rows: int | None = _option("N", "Leave out users with fewer rows.", int)

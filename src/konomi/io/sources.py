@@ -193,7 +193,7 @@ def _in_memory(source: Any, reading: Reading) -> Table:
             frame = pl.DataFrame(source, orient="row", infer_schema_length=None)
         else:
             raise KonomiError(
-                f"Cannot read a {type(source).__name__}. Give a path, a pandas, Polars or Arrow table, or a SciPy matrix."
+                f"Cannot read a {type(source).__name__}. Give a path, a table (pandas, Polars, Arrow) or a sparse matrix."
             )
         columns = frame.collect_schema().names()
     if reading.wide or not all(re.fullmatch(r"(column_)?\d+", column) for column in columns):

@@ -24,14 +24,23 @@ def read_wide(table: Table, reading: Reading) -> Rows:
         raise KonomiError(f"{table.name} has no columns of values. Check --separator and --skip-columns.")
     grid = _grid(table, [frame[column] for column in columns], reading)
     remark = ""
-    if label is None and len(columns) > 2 and frame.height > 2 and not reading.skip_columns:
+    if label is None and min(grid.shape) > 2 and reading.skip_columns is None:
         first, rest = grid[:, 0], grid[:, 1:]
-        if (first == np.isfinite(rest).sum(1)).all() and first.max() > np.nanmax(rest, initial=0):
+        top = np.nanmax(rest, initial=-np.inf, where=rest != reading.unrated)
+        steps = np.diff(first)
+        if _counts_values(first, rest, reading.unrated):
             remark = f"; column {columns[0]} only counts each row's values"
-        elif first.max() > np.nanmax(rest, initial=0) and (first % 1 == 0).all() and len(set(first)) == len(first):
+        elif (first % 1 == 0).all() and ((steps > 0).all() or (first.max() > top and len(set(first)) == len(first))):
             label = columns[0]
+        elif first.min() > top:
+            raise KonomiError(
+                f"{table.name}: column {columns[0]} lies above all other values. If it holds ids, add --{down}-column 1. "
+                "Otherwise pass over it with --skip-columns 1, or keep it with --skip-columns 0."
+            )
         if remark or label:
             grid, columns = rest, columns[1:]
+    if reading.unrated is not None:
+        grid[grid == np.float32(reading.unrated)] = np.nan
 
     def numbered(count: int) -> pl.Series:
         return pl.int_range(1, count + 1, eager=True).cast(pl.String if table.text else pl.Int64)
@@ -52,6 +61,13 @@ def read_wide(table: Table, reading: Reading) -> Rows:
     )
 
 
+def _counts_values(first: np.ndarray, rest: np.ndarray, unrated: float | None) -> bool:
+    """Whether the first column counts the values in each row, as in Jester. An unnamed marker is the highest value."""
+    marker = np.nanmax(rest, initial=-np.inf) if unrated is None else np.float32(unrated)
+    held = np.isfinite(rest)
+    return len(first) >= 20 and any((first == mask.sum(1)).all() for mask in (held, held & (rest != marker)))
+
+
 def _labels(table: Table, role: str) -> str | None:
     """The first column, if its name or its text shows that it holds ids."""
     first = table.columns[0]
@@ -70,6 +86,4 @@ def _grid(table: Table, columns: list[pl.Series], reading: Reading) -> np.ndarra
         return f"{table.where(cell % height)}, under {columns[cell // height].name}"
 
     values = cells.numbers(stacked, where, reading.decimal).cast(pl.Float32).to_numpy(writable=True)
-    if reading.unrated is not None:
-        values[values == np.float32(reading.unrated)] = np.nan
     return values.reshape(len(columns), height).T
