@@ -27,7 +27,7 @@ def numbered(given):
 
 
 def peers(name, given, users, options):
-    """The lists of `popular` and of each tuned peer."""
+    """The lists of each tuned peer, and of the items that most users like."""
     inner = hold_out(given.train, given.split, given.liked)
     rows = {"users": users, "shape": np.add(given.train.select("user_id", "item_id").max().row(0), 1)}
     for part, frame in {"train": given.train, "fit": inner.train, "valid": inner.test}.items():
@@ -44,7 +44,8 @@ def peers(name, given, users, options):
             if error := run(options.peers, "tuned_peers.py", sent, kept, threads=options.threads):
                 raise SystemExit(f"The peers failed on {name}: {error}")
     seen = matrix(rows["train_users"], rows["train_items"], rows["shape"])
-    popular = top(lambda block: np.tile(seen.getnnz(axis=0), (len(block), 1)), seen, users)
+    likes = np.bincount(rows["train_items"], rows["train_liked"])
+    popular = top(lambda block: np.tile(likes, (len(block), 1)), seen, users)
     with np.load(kept) as found:
         return {"popular": popular} | {peer: found[peer] for peer in PEERS}
 
