@@ -14,10 +14,12 @@ from konomi.io import cells, names
 from konomi.io.columns import given, named
 from konomi.io.options import Reading
 from konomi.io.table import Table, is_numeric, pick
+from konomi.io.times import microseconds
 from konomi.text import count
 
 _CODE = re.compile(r"(?i:(^|[\W_])(id|code|no|zip|postcode|zipcode)|コード|番号)$|[a-z](Id|ID|Code)$")
 _SEVERAL = {"genres", "tags", "categories", "keywords"}
+_DATE = r"^\w+[-/. ]+\w+[-/., ]+[0-9]{2,4}([ T][0-9]+:|$)"
 _YEAR = r"\(([12][0-9]{3})\)\s*$"
 
 
@@ -118,9 +120,7 @@ def _is_text(column: pl.Series) -> bool:
 
 def _attributes(table: Table, columns: list[str], reading: Reading) -> list[pl.Series]:
     frame = table.collect()
-    # A first column with no name is the row number that pandas and R write.
-    numbering = table.columns[0] if table.header and table.columns[0] in ("1", "Unnamed: 0") else None
-    typed = (_typed(frame[column], table, reading) for column in columns if column != numbering)
+    typed = (_typed(frame[column], table, reading) for column in columns if not names.is_unnamed(column))
     return [column for column in typed if column is not None and column.count()]
 
 
@@ -138,17 +138,16 @@ def _typed(column: pl.Series, table: Table, reading: Reading) -> pl.Series | Non
         values = column.cast(pl.Float64)
         values = values.set(~values.is_finite().fill_null(True), None)
         return values.cast(pl.String).str.strip_suffix(".0") if is_code else values
-    text = cells.trimmed(column.cast(pl.String)).replace(["\\N", "NULL", "NaN", "#N/A", "(no genres listed)"], None)
+    text = cells.written(column.cast(pl.String)).replace("(no genres listed)", None)
     filled = cells.filled(text)
-    if filled.count() and filled.str.contains(r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T]|$)").all():
-        return _typed(filled.str.head(10).str.to_date("%Y-%m-%d", strict=False), table, reading)
+    if filled.count() and filled.str.contains(_DATE).all():
+        with suppress(KonomiError):  # dates in doubt stay text
+            return _typed(microseconds(filled).cast(pl.Datetime("us")).alias(column.name), table, reading)
     if not is_code and not filled.str.contains(r"^0[0-9]").any():
-        bare = filled.str.strip_chars("$€£¥円% ").replace("", None)
-        numeric = bare.str.contains(r"^[+-]?[0-9.,][0-9.,' ]*([eE][+-]?[0-9]+)?$")
-        # A few words among numbers, such as `unknown`, are blanks.
-        if numeric.sum() >= 0.9 * bare.count() > 0:
-            with suppress(KonomiError):
-                return cells.numbers(bare.set(~numeric.fill_null(True), None), table.where, reading.decimal)
+        bare = filled.str.strip_chars("$€£¥円% ")
+        numeric = cells.spells_number(bare).fill_null(False)
+        if numeric.sum() >= 0.9 * bare.count() > 0:  # a few words among numbers, such as `unknown`, are blanks
+            return cells.numbers(bare.set(~numeric, None), table.where, reading.decimal)
     mark = r"\|" if text.str.contains("|", literal=True).any() else "[,;]" if names.key(text.name) in _SEVERAL else None
     if mark is None:
         return text

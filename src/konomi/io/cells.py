@@ -14,6 +14,7 @@ Where = Callable[[int], str]  # a row's place in its source, such as `a.csv, lin
 _SPACES = " \t\r\n\0\xa0\u3000\u200b\ufeff"
 _MISSING = ["\\N", "NULL", "NaN", "#N/A", "<NA>", "NaT"]  # what databases and data frames write for a blank
 _MISSING_OR_WORD = ["NA", "N/A", "n/a", "na", "nan", "null", "None", "none", "-", "?"]
+TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt|合計|総計|小計|計):?$"
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
 _PLAIN_NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
 _RESPELLED = r"^-?[0-9]+\.0+$|^[0-9](\.[0-9]+)?[eE]\+[0-9]+$"  # a whole number that has been through a float
@@ -37,6 +38,11 @@ def trimmed(column: pl.Series) -> pl.Series:
     return column.str.strip_chars(_SPACES).str.normalize("NFC").replace("", None)
 
 
+def written(column: pl.Series) -> pl.Series:
+    """`trimmed`, and null for what programs write in place of a blank."""
+    return trimmed(column).replace(_MISSING, None)
+
+
 def filled(column: pl.Series) -> pl.Series:
     """`trimmed` for numbers and times, among which a word like NA can only be a blank."""
     return trimmed(column).str.normalize("NFKC").replace(_MISSING + _MISSING_OR_WORD, None)
@@ -48,12 +54,12 @@ def is_formula(column: pl.Series) -> pl.Series:
 
 
 def needs_guard(ids: pl.Series) -> pl.Series:
-    """Whether each id needs an apostrophe before it in CSV, lest a spreadsheet run it or `read_ids` tidy it.
+    """Whether each id needs an apostrophe before it in CSV, lest a spreadsheet run it or reading alter it.
 
     Apostrophes that it already has are looked past, so that taking one off again is never in doubt.
     """
     bare = ids.str.strip_chars_start("'")
-    altered = bare.is_in(_MISSING + _MISSING_OR_WORD) | bare.str.contains(_RESPELLED)
+    altered = bare.is_in(_MISSING + _MISSING_OR_WORD) | bare.str.contains(_RESPELLED) | bare.str.contains(TOTAL)
     return is_formula(bare) | altered | (trimmed(bare).fill_null("") != bare)
 
 
@@ -91,7 +97,7 @@ def _whole(column: pl.Series, where: Where) -> pl.Series:
 
 
 def _tidied(ids: pl.Series, check: Callable[[pl.Series, str], None]) -> pl.Series:
-    text = trimmed(ids).replace(_MISSING, None)
+    text = written(ids)
     codes = text.replace(_MISSING_OR_WORD, None)
     if codes.str.contains("[0-9]").all():  # among codes NA is a blank; among words it may be a name
         text = codes
@@ -115,13 +121,26 @@ def numbers(column: pl.Series, where: Where = row_number, decimal: str | None = 
     elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
         column = column.cast(pl.String)
         values = column.cast(pl.Float64, strict=False)
-        if values.null_count() > column.null_count() or decimal == "comma":
+        if values.null_count() > column.null_count() or decimal == "comma" or _points_may_group(column):
             values = _spelled(column, where, decimal)
     else:
         raise KonomiError(f"{where(0)}: column {column.name} holds {column.dtype}, not numbers.")
     values = values.fill_nan(None)
-    refuse(column, values.abs() > 1e30, where, "is too large to be a rating or a count. Mend or remove the row.")
+    refuse(column, values.abs() > 1e30, where, "is infinite or far too large. Mend or remove the row.")
     return values
+
+
+def spells_number(text: pl.Series) -> pl.Series:
+    """Whether `numbers` could read each text."""
+    return text.str.contains("[0-9]") & (text.str.contains(_grouped(",", ".")) | text.str.contains(_grouped(".", ",")))
+
+
+def _points_may_group(text: pl.Series) -> bool:
+    """Whether every point could mark thousands, as in 1.200 beside 3."""
+    if (text.str.len_bytes() < 5).all():
+        return False
+    pointed = text.filter(text.str.contains(".", literal=True))
+    return 0 < len(pointed) < text.count() and pointed.str.contains(r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+$").all()
 
 
 def _grouped(thousands: str, mark: str) -> str:
@@ -146,6 +165,7 @@ def _spelled(column: pl.Series, where: Where, decimal: str | None) -> pl.Series:
             refuse(column, column == distinct.filter(bad)[0], where, complaint)
 
     check(best.is_null() & text.is_not_null(), "is not a number. Mend or remove the row.")
-    if others and others[0].null_count() == best.null_count() and text.str.contains(",").any():
+    doubtful = text.str.contains(",").any() or _points_may_group(text)
+    if doubtful and others and others[0].null_count() == best.null_count():
         check(best != others[0], "can be read two ways. Say which with --decimal point or --decimal comma.")
     return column.replace_strict(distinct, best, default=None, return_dtype=pl.Float64)

@@ -54,6 +54,8 @@ def find_roles(table: Table, reading: Reading, roles: tuple[str, ...] = ROLES) -
             )
         if choices:
             found[role] = choices[0]
+    if "user" not in found and "session" in found:
+        found["user"] = found.pop("session")
     for role in ("user", "item"):
         if role not in found:
             grid = ", or add --wide users or --wide items if it is a grid of ratings" * (len(table.columns) > 5)
@@ -80,12 +82,14 @@ def _by_position(table: Table, free: list[str], roles: list[str], reading: Readi
                 "--item-column, --rating-column and --time-column, or add --wide users or --wide items for a grid."
             )
         return {}
-    found, rest = dict(zip(sides, free, strict=False)), free[len(sides) :]
+    found: dict[str, str] = dict(zip(sides, free, strict=False))
+    rest = free[len(sides) :]
+    numeric = [column for column in rest if _mostly(table, column, is_numeric)]
     times = [column for column in rest if _mostly(table, column, _is_time)]
-    if not times and rest and (len(rest) == 2 or reading.time_format) and "time" in roles:
+    if not times and rest and (len(numeric) == 2 or reading.time_format) and "time" in roles:
         times = rest[-1:]
     for column in rest:
-        role = "time" if column in times[-1:] else "rating" if _mostly(table, column, is_numeric) else "event"
+        role = "time" if column in times[-1:] else "rating" if column in numeric else "event"
         if role in roles:
             found.setdefault(role, column)
     return found
@@ -116,8 +120,8 @@ def _join_clock(table: Table, found: dict[str, str]) -> None:
 
 def _ask_about_spare(table: Table, found: dict[str, str]) -> None:
     """Ratings under a name that we do not know must not pass for plain events, dislikes and all."""
-    spare = [column for column in table.columns if column not in found.values() and not column.isdecimal()]
-    if len(spare) == 1 and "event" not in found:
+    spare = [column for column in table.columns if column not in found.values() and not names.is_unnamed(column)]
+    if table.header and len(spare) == 1 and "event" not in found:
         values = (
             pl.Series(_sample(table, spare[0]), dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
         )

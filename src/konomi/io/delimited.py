@@ -6,7 +6,9 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import polars as pl
 
@@ -35,14 +37,17 @@ def utf8(name: str, data: bytes, encoding: str | None) -> bytes:
                 f"{name}, line {line}: this is not {encoding or 'UTF-8'} text. Unless the file is binary, "
                 "name its encoding with --encoding, such as cp932 (Japanese) or cp1252 (Western)."
             ) from None
-    data = data.removeprefix(codecs.BOM_UTF8)
-    if not data or data.isspace():
-        raise KonomiError(f"{name} is empty.")
-    return data
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: bool = False) -> Table:
     """The table in UTF-8 text. With `lone_column`, whole lines are its one column unless they are plainly a table."""
+    if not data or data.isspace():
+        if lone_column:
+            return Table(name, pl.LazyFrame())
+        raise KonomiError(f"{name} is empty.")
+    if data.startswith(b"```"):  # pasted with its code fence
+        data = re.sub(rb"(?m)^```\w*", b"", data)
     separator, skipped = reading.separator and _SPELLED.get(reading.separator, reading.separator), 0
     if told := re.match(rb'"?sep=([ -~\t])"?[,;\t]*(\r\n?|\n)', data):
         separator, skipped, data = separator or told[1].decode(), 1, data[told.end() :]
@@ -74,9 +79,10 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
     return text_table(name, body, head[start] if has_header else None, place)
 
 
-def _reader(text: io.TextIOBase, separator: str, quoted: bool, strict: bool = False) -> "csv.Reader":
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    return csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict)
+def _reader(text: io.TextIOBase, separator: str, quoted: bool, strict: bool = False) -> Any:
+    return csv.reader(
+        text, delimiter=separator, quotechar='"' if quoted else None, skipinitialspace=True, strict=strict
+    )
 
 
 def _head(sample: str, separator: str, quoted: bool) -> tuple[list[list[str]], list[int]]:
@@ -108,11 +114,15 @@ def _separator(sample: str, lone_column: bool) -> str:
     return " " if not named and share < 0.5 and merit(" ")[1] > max(share, 0.5) else best
 
 
+@dataclass(frozen=True)
 class _Body:
     """The rows below the header, read by Polars where it can and through the csv module where it cannot."""
 
-    def __init__(self, name: str, separator: str, above: int, lines_above: int, width: int) -> None:
-        self.name, self.separator, self.above, self.lines_above, self.width = name, separator, above, lines_above, width
+    name: str
+    separator: str
+    above: int  # lines of the data to skip
+    lines_above: int  # those, and a `sep=` line that is already gone
+    width: int
 
     def read(self, data: bytes, sample: str, quoted: bool) -> pl.DataFrame:
         # Polars misreads these without a word: a lone CR, a space before a quote, columns lined up by spaces.

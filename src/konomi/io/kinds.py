@@ -52,8 +52,8 @@ def kind_of(rows: Rows, keep: np.ndarray, reading: Reading) -> Kind:
             return "events"
         place = rows.place(int(np.nanargmax(rows.values)))
         raise KonomiError(f"{column} holds {high:g} at {place}, far off the scale of the rest. Mend the row. {either}.")
-    steps = (values - low) / np.diff(values).min()
-    if steps[-1] <= 20.01 and np.allclose(steps, steps.round(), atol=0.01) and not long_tailed:
+    grids = [(values - low) / step for step in (np.diff(values).min(), 1, 0.5)]
+    if any(steps[-1] < 20.5 and np.allclose(steps, steps.round(), atol=0.01) for steps in grids) and not long_tailed:
         # Small counts are evenly spaced too, but unlike ratings they only ever fall off from 1.
         falling = low == 1 and 2 * counts[0] > total and (counts[1:] <= counts[:-1]).all()
         if not (falling and total >= 100 and len(values) > 2):

@@ -1,5 +1,8 @@
 """The largest input that is read."""
 
+import io
+from typing import Any
+
 from konomi.errors import KonomiError
 from konomi.machine import free_memory
 from konomi.text import size
@@ -21,10 +24,23 @@ def most_bytes(packed: int | None = None) -> int:
 
 def check_bytes(name: str, n_bytes: int, packed: int | None = None) -> None:
     if n_bytes > (most := most_bytes(packed)):
-        raise KonomiError(
-            f"{name} holds more than {size(most)}. The limit is {size(TEXT_BYTES)}, a third of free memory, "
-            f"or {UNPACKED_RATIO} times the packed size. Save the log as Parquet, or read a part of it."
-        )
+        raise _too_large(name, most)
+
+
+def _too_large(name: str, most: int) -> KonomiError:
+    return KonomiError(
+        f"{name} holds more than {size(most)}. The limit is {size(TEXT_BYTES)}, a third of free memory, "
+        f"or {UNPACKED_RATIO} times the packed size. Save the log as Parquet, or read a part of it."
+    )
+
+
+def read(name: str, stream: Any, packed: int | None = None) -> bytes:
+    """All of a stream whose size is not known beforehand."""
+    held, most = io.BytesIO(), most_bytes(packed)
+    while held.write(stream.read(1 << 24)):
+        if held.tell() > most:
+            raise _too_large(name, most)
+    return held.getvalue()
 
 
 def check_shape(name: str, rows: int = 0, columns: int = 0) -> None:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -62,7 +62,7 @@ def open_attributes(source: Any, reading: Reading, role: str) -> Table:
     if node is None or name not in _COLUMNS:
         return open_table(source, plain, role=role)
     # movies.dat is Latin-1 in 1M, the one layout that describes its users, and UTF-8 elsewhere.
-    users = node.parent / "users.dat"
+    users = cast(Node, node.parent) / "users.dat"
     if name != "movies.dat" or (users.is_file() and re.match(rb"\d+::[MF]::", users.read_bytes())):
         plain = Reading(encoding=reading.encoding or "latin-1")
     table = open_table(node, plain, role=role)

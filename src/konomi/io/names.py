@@ -79,6 +79,11 @@ def known(cells: Iterable[str]) -> int:
     return len({key(cell) for cell in cells} & _KNOWN)
 
 
+def is_unnamed(column: str) -> bool:
+    """Whether a column had no name, as the row labels that pandas and R write have none."""
+    return key(column).startswith("unnamed") or column in ("", "index")
+
+
 def kind_of(column: str) -> str | None:
     """The kind of log that a value column's name implies."""
     return "ratings" if key(column) in _RATINGS else "events" if key(column) in _COUNTS else None

@@ -55,7 +55,7 @@ def open_table(source: Any, reading: Reading, *, role: str = "log", lone_column:
     if not is_path(source):
         return _in_memory(source, reading)
     if str(source) == "-":
-        name, data = "standard input", sys.stdin.buffer.read(limits.most_bytes() + 1)
+        name, data = "standard input", limits.read("standard input", sys.stdin.buffer)
     else:
         node = locate(source)
         name = node.name or Path(str(source)).name
@@ -66,7 +66,6 @@ def open_table(source: Any, reading: Reading, *, role: str = "log", lone_column:
                 return _parquet(name, node)
             data = _bytes(node)
     with readable(name):
-        limits.check_bytes(name, len(data))
         return _parse(name, data, reading, role, lone_column)
 
 
@@ -86,7 +85,7 @@ def _bytes(node: Node) -> bytes:
         return node.read_bytes()
     limits.check_bytes(node.name, node.stat().st_size)
     with node.open("rb") as file:
-        return file.read() if node.is_file() else file.read(limits.most_bytes() + 1)
+        return file.read() if node.is_file() else limits.read(node.name, file)
 
 
 def _folder(folder: Node, name: str, reading: Reading, role: str, lone_column: bool) -> Table:
@@ -114,8 +113,7 @@ def _parquet(name: str, source: Any, hive: bool = False) -> Table:
 def _parse(name: str, data: bytes, reading: Reading, role: str, lone_column: bool) -> Table:
     """The table in some bytes, whose format they show themselves."""
     if data.startswith(b"\x1f\x8b"):
-        packed, data = len(data), gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.most_bytes(len(data)) + 1)
-        limits.check_bytes(name, len(data), packed)
+        data = limits.read(name, gzip.GzipFile(fileobj=io.BytesIO(data)), packed=len(data))
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
         return _parquet(name, io.BytesIO(data))
     if data.startswith(b"PK\x03\x04"):
@@ -193,7 +191,8 @@ def _in_memory(source: Any, reading: Reading) -> Table:
             frame = pl.DataFrame(source, orient="row", infer_schema_length=None)
         else:
             raise KonomiError(
-                f"Cannot read a {type(source).__name__}. Give a path, a table (pandas, Polars, Arrow) or a sparse matrix."
+                f"Cannot read a {type(source).__name__}. "
+                "Give a path, a pandas, Polars or Arrow table, or a SciPy matrix."
             )
         columns = frame.collect_schema().names()
     if reading.wide or not all(re.fullmatch(r"(column_)?\d+", column) for column in columns):

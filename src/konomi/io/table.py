@@ -16,7 +16,6 @@ from konomi.io.options import Reading
 
 HEAD_ROWS = 100  # the rows that the header and the separator are judged from
 _NUMERIC = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?|\d+[-/.]\d+[-/.]\d+.*")
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|合計|総計|小計|計):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -122,32 +121,34 @@ def _heads_numbers(column: int, first: list[str], rest: list[list[str]]) -> bool
 
 def text_table(name: str, body: pl.DataFrame, header: list[str] | None, place: Callable[[int], str]) -> Table:
     """The table of the text below a header, without its empty rows and unnamed empty columns."""
-    labels = [cell.strip() for cell in header or []] + [""] * body.width
-    kept = [n for n, column in enumerate(body) if labels[n] or not _blank(column.to_frame()).all()]
-    body = pl.DataFrame([body.to_series(n) for n in kept])
-    body.columns = distinct_names([labels[n] for n in kept])
+    labels = [*(cell.strip() for cell in header or []), *[""] * body.width][: body.width]
+    titles = distinct_names(labels) if header else [str(number + 1) for number in range(body.width)]
+    named = zip(body, labels, titles, strict=True)
+    body = pl.DataFrame([column.alias(title) for column, label, title in named if label or not _is_empty(column)])
     table = Table(name, body.lazy(), place, header is not None, text=True)
     if (blank := _blank(body)).any():
         rows, body = np.flatnonzero(~blank), body.filter(~blank)
         table = replace(table, frame=body.lazy(), place=lambda row: place(int(rows[row])))
     if body.height > 1 and body.width > 1:
         column = next(column for column in body if (column[-1] or "").strip())
-        if _TOTAL.fullmatch(column[-1].strip()) and (column == column[-1]).sum() == 1:
+        if re.match(cells.TOTAL, column[-1].strip()) and (column == column[-1]).sum() == 1:
             raise KonomiError(f"{table.where(body.height - 1)}: {column[-1]!r} starts a row of totals. Remove the row.")
     return table
 
 
 def distinct_names(labels: list[str]) -> list[str]:
-    """Names for columns: its number for one that has none, and its number added to one that repeats."""
+    """Names for columns, with its number added to one that is blank or repeats."""
     taken: dict[str, None] = {}
     for number, label in enumerate(labels, 1):
-        name = label or str(number)
-        if not label and name in labels:
-            name = f"({number})"
+        name = label or f"unnamed {number}"
         while name in taken:
             name += f" ({number})"
         taken[name] = None
     return list(taken)
+
+
+def _is_empty(column: pl.Series) -> bool:
+    return all(_blank(part.to_frame()).all() for part in (column.head(HEAD_ROWS), column))
 
 
 def _blank(frame: pl.DataFrame) -> np.ndarray:

@@ -33,4 +33,6 @@ def read_ids(source: Any, encoding: str | None = None) -> list[str]:
         raise KonomiError(f"{table.name} has no item column; found {table.listing()}. Call it item_id.")
     if table.header and not choices and table.text:  # a word above numbers may be an id like the rest
         table = open_table(source, Reading(encoding=encoding, header=False), role="item", lone_column=True)
+    if not table.header and table.head.height == 1:  # all on one line
+        return [one for column in table.columns for one in table.id_column(column).drop_nulls().cast(pl.String)]
     return table.id_column((choices or table.columns)[0]).drop_nulls().cast(pl.String).to_list()

@@ -153,7 +153,7 @@ def _instant(order: str, forced: bool) -> pl.Expr:
     valid = (hour <= 24) & (minute < 60) & (second < 61)
     if order == "ymd":
         valid &= year_first | named.is_not_null()
-    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
+    of_day = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
     zone = number("zone_hour").fill_null(0) * 60 + number("zone_minute").fill_null(0)
-    minutes = hour * 60 + minute - pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
+    minutes = of_day * 60 + minute - pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
     return pl.when(valid).then(date.dt.epoch("us") + minutes * 60_000_000 + (second * 1e6).round().cast(pl.Int64))

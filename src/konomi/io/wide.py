@@ -34,8 +34,8 @@ def read_wide(table: Table, reading: Reading) -> Rows:
             label = columns[0]
         elif first.min() > top:
             raise KonomiError(
-                f"{table.name}: column {columns[0]} lies above all other values. If it holds ids, add --{down}-column 1. "
-                "Otherwise pass over it with --skip-columns 1, or keep it with --skip-columns 0."
+                f"{table.name}: column {columns[0]} lies above all other values. Take it as ids with "
+                f"--{down}-column 1, pass over it with --skip-columns 1, or keep it with --skip-columns 0."
             )
         if remark or label:
             grid, columns = rest, columns[1:]
@@ -72,7 +72,7 @@ def _labels(table: Table, role: str) -> str | None:
     """The first column, if its name or its text shows that it holds ids."""
     first = table.columns[0]
     text = cells.filled(table.head[first].cast(pl.String)).drop_nulls()
-    titled = names.known([first]) or first == "index" or (table.text and first in ("1", "(1)"))
+    titled = names.known([first]) or names.is_unnamed(first)
     return first if (table.header and titled) or 2 * sum(map(is_numeric, text)) < len(text) else None
 
 
