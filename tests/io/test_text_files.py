@@ -186,3 +186,16 @@ def test_arbitrary_bytes_give_a_log_or_a_message(read, start, rest, wide):
         assert "log.csv" in str(error)
     else:
         assert len(log) > 0 and log.users.min() >= 0 and log.items.max() < len(log.item_ids)
+
+
+@shared_files
+@given(
+    st.lists(st.sampled_from(["7", "007", "+7", "-7", "0", "-0", "1:2", "9" * 19, "", "70"]), max_size=3),
+    st.sampled_from([",", "::"]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.integers(0, 2),
+)
+def test_ids_far_below_plain_numbers_stay_as_written(read, rows, late, separator, end, trailing):
+    items = ["5"] * 150 + late
+    log = read(end.join(separator.join(["1", item, "3"]) for item in items) + end * trailing)
+    assert [row[1] for row in rows(log)] == [item for item in items if item]

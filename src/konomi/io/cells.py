@@ -33,6 +33,11 @@ def refuse(column: pl.Series, bad: pl.Series, where: Where, complaint: str) -> N
         raise KonomiError(f"{where(row)}: {shown} in column {column.name} {complaint}")
 
 
+def extent(values: pl.Series) -> tuple[float, float]:
+    """The least and the greatest number, or zeros if there is none."""
+    return float(str(values.min() or 0)), float(str(values.max() or 0))
+
+
 def trimmed(column: pl.Series) -> pl.Series:
     """Text with no stray spaces and with accents composed, or null where nothing is left."""
     return column.str.strip_chars(_SPACES).str.normalize("NFC").replace("", None)
@@ -125,8 +130,10 @@ def numbers(column: pl.Series, where: Where = row_number, decimal: str | None = 
             values = _spelled(column, where, decimal)
     else:
         raise KonomiError(f"{where(0)}: column {column.name} holds {column.dtype}, not numbers.")
-    values = values.fill_nan(None)
-    refuse(column, values.abs() > 1e30, where, "is infinite or far too large. Mend or remove the row.")
+    if values.is_nan().any():
+        values = values.fill_nan(None)
+    if max(map(abs, extent(values))) > 1e30:
+        refuse(column, values.abs() > 1e30, where, "is infinite or far too large. Mend or remove the row.")
     return values
 
 

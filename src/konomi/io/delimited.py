@@ -15,6 +15,7 @@ import polars as pl
 from konomi.errors import KonomiError
 from konomi.io import limits, names
 from konomi.io.options import Reading
+from konomi.io.regular import carriage_returns, parse, read_regular
 from konomi.io.table import HEAD_ROWS, Table, find_start, text_table
 
 _UNIT = "\x1f"  # stands in for a separator of several bytes
@@ -54,12 +55,9 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
     end = _LINE_END.search(data, 1 << 17)
     sample = data[: end.end() if end else None].decode()
     separator = str(separator or _separator(sample, lone_column))
-    if len(separator.encode()) > 1 or separator in '"\r\n':
-        data, sample = data.replace(separator.encode(), _UNIT.encode()), sample.replace(separator, _UNIT)
-        separator, quoted = _UNIT, False
-    else:
-        quoted = b'"' in data
-    head, ends = _head(sample, separator, quoted)
+    several = len(separator.encode()) > 1 or separator in '"\r\n'
+    mark, quoted = _UNIT if several else separator, not several and b'"' in data
+    head, ends = _head(sample.replace(separator, mark), mark, quoted)
     if not any(cell.strip() for row in head for cell in row):
         raise KonomiError(f"{name} has no table in its first lines: they are empty, or hold a field far too long.")
     limits.check_shape(name, columns=max(map(len, head)))
@@ -67,14 +65,21 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
     above = ends[start + has_header]
     widths = [len(row) for row in head[start:] if row]
     width = widths[0] if has_header else Counter(widths).most_common(1)[0][0]
-    body = _Body(name, separator, above, skipped + above, max(widths)).read(data, sample, quoted)
+    returns = carriage_returns(data)
+    # Polars misreads these without a word: a lone CR, a space before a quote, columns lined up by spaces.
+    odd = returns is None or (quoted and re.search(rf'(?m)(^|{re.escape(mark)}) +"[^"]', sample))
+    odd = odd or (mark == " " and (data.startswith(b" ") or b"  " in data or b"\n " in data))
+    body = None if odd or quoted else read_regular(data, head[start + has_header :], separator, above, returns or 0)
+    if body is None:
+        data = data.replace(separator.encode(), mark.encode()) if several else data
+        body = _Body(name, mark, above, skipped + above, max(widths)).read(data, quoted, bool(odd))
 
     def place(row: int) -> str:
         breaks = sum(column.str.count_matches("\n").sum() for column in body.head(row)) if quoted else 0
         return f"line {skipped + above + row + int(breaks) + 1}"
 
     for extra in body[:, width:]:
-        if len(rows := (extra.str.strip_chars() != "").arg_true()):
+        if len(rows := (extra.cast(pl.String).str.strip_chars() != "").arg_true()):
             raise _too_long(name, place(rows[0]))
     return text_table(name, body, head[start] if has_header else None, place)
 
@@ -124,29 +129,12 @@ class _Body:
     lines_above: int  # those, and a `sep=` line that is already gone
     width: int
 
-    def read(self, data: bytes, sample: str, quoted: bool) -> pl.DataFrame:
-        # Polars misreads these without a word: a lone CR, a space before a quote, columns lined up by spaces.
-        odd = b"\r" in data and data.count(b"\r") != data.count(b"\r\n")
-        odd |= quoted and bool(re.search(rf'(?m)(^|{re.escape(self.separator)}) +"[^"]', sample))
-        odd |= self.separator == " " and (data.startswith(b" ") or b"  " in data or b"\n " in data)
+    def read(self, data: bytes, quoted: bool, odd: bool) -> pl.DataFrame:
+        types = [pl.String] * self.width
         if not odd:
             with suppress(pl.exceptions.PolarsError):
-                return self._parse(data, self.separator, self.above, quoted)
-        return self._parse(self._rewritten(data, quoted), ",", 0, True)
-
-    def _parse(self, data: bytes, separator: str, above: int, quoted: bool) -> pl.DataFrame:
-        if data.startswith(b"x"):  # Polars would take `x^` for the mark of packed data
-            data, above = b"\n" + data, above + 1
-        return pl.read_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            quote_char='"' if quoted else None,
-            skip_lines=above,
-            schema={str(number): pl.String for number in range(self.width)},
-            missing_columns="insert",
-            raise_if_empty=False,
-        )
+                return parse(data, types, self.above, separator=self.separator, quote_char='"' if quoted else None)
+        return parse(self._rewritten(data, quoted), types, 0)
 
     def _rewritten(self, data: bytes, quoted: bool) -> bytes:
         """The rows as regular CSV."""

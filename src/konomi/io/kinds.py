@@ -1,7 +1,6 @@
 """Ratings or events?"""
 
 import numpy as np
-import polars as pl
 
 from konomi.data.interactions import Kind
 from konomi.errors import KonomiError
@@ -23,8 +22,8 @@ def kind_of(rows: Rows, keep: np.ndarray, reading: Reading) -> Kind:
         return "ratings" if reading.kind == "ratings" else "events"
     if rows.values is None or named == "events" or reading.event_weights:
         return "events"
-    tally = pl.Series("value", rows.values).filter(keep).drop_nans().value_counts().sort("value")
-    values, counts = tally["value"].to_numpy().astype(float), tally["count"].to_numpy()
+    values, counts = np.unique(rows.values if keep.all() else rows.values[keep], return_counts=True)
+    values, counts = values[~np.isnan(values)].astype(float), counts[~np.isnan(values)]
     if len(values) < 2:
         return "ratings" if named else "events"
     low, high, total = values[0], values[-1], counts.sum()

@@ -69,7 +69,7 @@ def open_attributes(source: Any, reading: Reading, role: str) -> Table:
     columns = [column for column in _COLUMNS[name] if column != "video" or len(table.columns) == len(_COLUMNS[name])]
     if table.header or len(table.columns) != len(columns):
         return table
-    frame = table.frame.rename(dict(zip(table.columns, columns, strict=True)))
+    frame = table.frame.cast(pl.String).rename(dict(zip(table.columns, columns, strict=True)))
     if name == "u.item":
         genres = [pl.when(pl.col(genre) == "1").then(pl.lit(genre)) for genre in _GENRES_100K.split()[1:]]
         frame = frame.select("item_id", "title", genres=pl.concat_list(genres))
@@ -92,7 +92,7 @@ def with_tags(log: Interactions, file: Node, reading: Reading) -> Interactions:
         {
             "user": positions(log.user_ids, table.id_column(user)),
             "item": positions(log.item_ids, table.id_column(item)),
-            "tag": cells.trimmed(table[tag]),
+            "tag": cells.trimmed(table[tag].cast(pl.String)),
             "time": microseconds(table[time], None, table.where),
         }
     )

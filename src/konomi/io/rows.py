@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +15,7 @@ from konomi.io.columns import find_roles
 from konomi.io.options import Reading
 from konomi.io.table import Table
 from konomi.io.times import microseconds
+from konomi.machine import threads
 from konomi.text import series
 
 NO_TIME = np.iinfo(np.int64).min
@@ -43,8 +45,11 @@ def read_rows(table: Table, reading: Reading) -> Rows:
     if table.head.is_empty():
         raise KonomiError(f"{table.name} has no rows" + (", only a header." if table.text and table.header else "."))
     roles = find_roles(table, reading)
-    rows = Rows(table.name, table.place, table.ids(roles["user"]), table.ids(roles["item"]), [])
-    rows.item_column = roles["item"]
+    # Text is in memory already, and its columns convert side by side. Others are fetched in turn, to stay lean.
+    with ThreadPoolExecutor(threads(4 if table.text else 1)) as pool:
+        users, items = (pool.submit(table.ids, roles[side]) for side in ("user", "item"))
+        values, times = (pool.submit(read, table, roles, reading) for read in (_values, _times))
+    rows = Rows(table.name, table.place, users.result(), items.result(), [], item_column=roles["item"])
     if table.text and table.header:
         _refuse_second_header(table, rows, roles)
     if "session" in roles:
@@ -54,21 +59,26 @@ def read_rows(table: Table, reading: Reading) -> Rows:
         codes, stand_ins = np.split(rows.users[1], [len(anonymous)])
         codes[anonymous] = stand_ins
         rows.users = rows.users[0], codes
-    if "rating" in roles:
-        values = cells.numbers(table[roles["rating"]], table.where, reading.decimal)
-        rows.values, rows.value_column = values.cast(pl.Float32).to_numpy(writable=True), roles["rating"]
-        del values
-    if "time" in roles:
-        times = read_times(table, roles, reading)
-        if times.count():
-            rows.times = times.fill_null(NO_TIME).to_numpy(writable=True)
-        else:
-            del roles["time"]
+    rows.values, rows.value_column, rows.times = values.result(), roles.get("rating", ""), times.result()
+    if rows.times is None:
+        roles.pop("time", None)
     if "name" in roles:
         rows.item_names = _commonest_names(rows.items, table[roles["name"]])
     rows.notes.append(_told(table, roles))
     _weigh(table, roles.get("event"), reading.weights(), rows)
     return rows
+
+
+def _values(table: Table, roles: dict[str, str], reading: Reading) -> np.ndarray | None:
+    if "rating" not in roles:
+        return None
+    return cells.numbers(table[roles["rating"]], table.where, reading.decimal).cast(pl.Float32).to_numpy(writable=True)
+
+
+def _times(table: Table, roles: dict[str, str], reading: Reading) -> np.ndarray | None:
+    if "time" not in roles or not (times := read_times(table, roles, reading)).count():
+        return None
+    return (times.fill_null(NO_TIME) if times.has_nulls() else times).to_numpy(writable=True)
 
 
 def read_times(table: Table, roles: dict[str, str], reading: Reading) -> pl.Series:

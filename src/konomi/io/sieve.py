@@ -70,7 +70,8 @@ def sifted(rows: Rows, reading: Reading, dropped_items: pl.Series) -> Interactio
         raise KonomiError(f"{rows.name} has no usable rows ({reasons or 'it holds no values'}).")
     log = Interactions(kind, users, items, values, rows.times, user_ids, item_ids, source=rows.name, left_out=left_out)
     log = log.take(sieve.keep) if left_out else log
-    (user_ids, users), (item_ids, items) = _in_use(user_ids, log.users), _in_use(item_ids, log.items)
+    if left_out or reading.wide or reading.session_column:
+        (user_ids, users), (item_ids, items) = _in_use(user_ids, log.users), _in_use(item_ids, log.items)
     low, high = log.scale
     counts = "" if low == high == 1 else f", with counts from {low:,g} to {high:,.10g}"
     told = f"Read as ratings from {low:g} to {high:g}." if kind == "ratings" else f"Read as events{counts}."

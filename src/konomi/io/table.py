@@ -26,7 +26,7 @@ class Table:
     frame: pl.LazyFrame
     place: Callable[[int], str] = cells.row_number  # where a row stands in the source
     header: bool = True  # if not, the columns are called 1, 2, 3
-    text: bool = False  # every cell is text, as typed
+    text: bool = False  # as typed in a file: ids are text, even where a column is held as integers
 
     @cached_property
     def head(self) -> pl.DataFrame:
@@ -47,7 +47,8 @@ class Table:
         return f"{self.name}, {self.place(row)}"
 
     def ids(self, column: str) -> tuple[pl.Series, np.ndarray]:
-        return cells.indexed_ids(self[column], self.where, tidy=self.text)
+        ids, rows = cells.indexed_ids(self[column], self.where, tidy=self.text)
+        return ids.cast(pl.String) if self.text else ids, rows
 
     def id_column(self, column: str) -> pl.Series:
         """Each row's id, or null."""
@@ -130,8 +131,8 @@ def text_table(name: str, body: pl.DataFrame, header: list[str] | None, place: C
         rows, body = np.flatnonzero(~blank), body.filter(~blank)
         table = replace(table, frame=body.lazy(), place=lambda row: place(int(rows[row])))
     if body.height > 1 and body.width > 1:
-        column = next(column for column in body if (column[-1] or "").strip())
-        if re.match(cells.TOTAL, column[-1].strip()) and (column == column[-1]).sum() == 1:
+        column = next(column for column in body if not _blank(column[-1:].to_frame())[0])
+        if re.match(cells.TOTAL, str(column[-1]).strip()) and (column == column[-1]).sum() == 1:
             raise KonomiError(f"{table.where(body.height - 1)}: {column[-1]!r} starts a row of totals. Remove the row.")
     return table
 
@@ -155,10 +156,11 @@ def _blank(frame: pl.DataFrame) -> np.ndarray:
     """Which rows hold nothing but spaces."""
     blank = np.ones(frame.height, bool)
     for column in frame:
-        blank &= (column < "!").fill_null(True).to_numpy()  # a quick first sieve: only a space sorts before !
+        # A quick first sieve: only what starts with a space sorts before `!`.
+        blank &= ((column < "!").fill_null(True) if column.dtype == pl.String else column.is_null()).to_numpy()
         if not blank.any():
             return blank
     for column in frame:
         rows = np.flatnonzero(blank)
-        blank[rows] = cells.trimmed(column.gather(rows)).is_null().to_numpy()
+        blank[rows] = cells.trimmed(column.gather(rows).cast(pl.String)).is_null().to_numpy()
     return blank

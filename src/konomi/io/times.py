@@ -3,7 +3,7 @@
 import polars as pl
 
 from konomi.errors import KonomiError
-from konomi.io.cells import Where, filled, refuse, row_number
+from konomi.io.cells import Where, extent, filled, refuse, row_number
 
 _UNITS = {"s": 10**6, "ms": 10**3, "us": 1, "excel": 86_400 * 10**6}
 _EXCEL_1970 = 25_569
@@ -43,8 +43,14 @@ def microseconds(column: pl.Series, time_format: str | None = None, where: Where
         times = _counted(column, time_format, where)
     else:
         times = _written(column.cast(pl.String), time_format, where)
-    refuse(column, ~times.is_between(_EARLIEST, _LATEST), where, _NOT_A_TIME)
+    _refuse_outside(column, times, _EARLIEST, _LATEST, where)
     return times
+
+
+def _refuse_outside(column: pl.Series, values: pl.Series, least: float, most: float, where: Where) -> None:
+    low, high = extent(values)
+    if low < least or high > most:
+        refuse(column, ~values.cast(pl.Float64).is_between(least, most), where, _NOT_A_TIME)
 
 
 def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
@@ -57,9 +63,9 @@ def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
 def _counted(column: pl.Series, unit: str | None, where: Where) -> pl.Series:
     """Numbers, whose size tells their unit."""
     values = column if column.dtype.is_integer() else column.cast(pl.Float64).fill_nan(None)
-    refuse(column, values.abs() > 9e18, where, _NOT_A_TIME)
+    _refuse_outside(column, values, -9e18, 9e18, where)
     values = values.cast(pl.Int64) if values.dtype.is_integer() else values
-    low, high = (float(str(end or 0)) for end in (values.min(), values.max()))
+    low, high = extent(values)
     if unit not in (*_UNITS, "ns"):
         for pattern, scale in [("%Y%m%d", 1), ("%Y%m%d%H%M", 10**4), ("%Y%m%d%H%M%S", 10**6)]:
             if 1900_00_00 * scale < low <= high < 2100_00_00 * scale:
@@ -74,10 +80,10 @@ def _counted(column: pl.Series, unit: str | None, where: Where) -> pl.Series:
     if unit == "ns":
         return values.cast(pl.Int64) // 1000
     scale = _UNITS[str(unit)]
-    refuse(column, values.abs() > _LATEST / scale, where, _NOT_A_TIME)
+    _refuse_outside(column, values, -_LATEST / scale, _LATEST / scale, where)
     if unit == "excel":  # a day's fraction is good to a millisecond at best
         return ((values.cast(pl.Float64) - _EXCEL_1970) * (scale / 1000)).round().cast(pl.Int64) * 1000
-    return (values * scale).round().cast(pl.Int64)
+    return values * scale if values.dtype.is_integer() else (values * scale).round().cast(pl.Int64)
 
 
 def _written(column: pl.Series, time_format: str | None, where: Where) -> pl.Series:
@@ -143,8 +149,8 @@ def _instant(order: str, forced: bool) -> pl.Expr:
     could_lead = pl.lit(order == "ymd") & (digits_a == 2) & (digits_c <= 2) & (named.is_null() | forced)
     year_first = (digits_a == 4) | could_lead
     month_first = pl.lit(order == "mdy") & named.is_null() & ~year_first
-    year = pl.when(year_first).then(number("a")).when(digits_c.is_in([2, 4])).then(number("c"))
-    year = year + pl.when(year < 69).then(2000).when(year < 100).then(1900).otherwise(0)
+    written = pl.when(year_first).then(number("a")).when(digits_c.is_in([2, 4])).then(number("c"))
+    year = written + pl.when(written < 69).then(2000).when(written < 100).then(1900).otherwise(0)
     month = pl.when(month_first).then(number("a")).otherwise(pl.coalesce(named, number("b")))
     day = pl.when(year_first).then(number("c")).when(month_first).then(number("b")).otherwise(number("a"))
     date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
