@@ -56,6 +56,7 @@ def test_the_name_or_else_the_values_tell_the_kind(read, name, values, kind):
         (None, [0, 0, 0, 5, 8], "--unrated 0"),
         ("rating", [0] * 9 + [5, 6, 7, 8, 9], "--unrated 0"),
         ("rating", [1, 2, 5, 99], "--unrated 99"),
+        ("rating", [-1, 7, 8, 10], "--unrated -1"),
         ("rating", [1, 2, 5, 4, 4500], "4500 at line 6"),
         (None, [0.3, 7.1, 2.25], "--kind"),
         (None, [1] * 90 + [2] * 15 + [3] * 2, "--kind"),
@@ -165,3 +166,9 @@ def test_integers_and_their_text_are_indexed_alike(values):
     assert ids.to_list() == sorted(set(values) - {None}) == [int(text) for text in texts]
     assert [None if row < 0 else ids[row] for row in rows.tolist()] == values
     assert rows.dtype == np.int32 and rows.tolist() == text_rows.tolist()
+
+
+def test_dislikes_are_not_taken_for_events(read):
+    log = read("Export\nuser,item,liked\n1,2,True\n1,3,False\n2,3,True\n")
+    assert (log.kind, log.values.tolist()) == ("ratings", [1, 0, 1])
+    assert log.notes[0] == "log.csv (below 1 title row): user = user, item = item, value = liked."

@@ -44,6 +44,7 @@ FORMS = {
     "title": "Ratings export, March\nRows: 3\n\n" + CLEAN,
     "title and no header": "Ratings export\n" + BODY,
     "code fence": f"```csv\n{CLEAN}```\n",
+    "header as a comment": "# " + CLEAN.replace(",", " "),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "decimal comma": CLEAN.replace(",", ";").replace("4.5", "4,5"),
     "decimal comma and no header": BODY.replace(",", ";").replace("4.5", "4,5"),

@@ -107,7 +107,7 @@ def _rows(
 
 def _told(table: Table, taken: str, attributes: list[pl.Series], note: str) -> str:
     listing = ", ".join(column.name for column in attributes[:10]) + ", ..." * (len(attributes) > 10)
-    return f"{table.name}: {taken}; attributes: {listing or 'none'}{note}."
+    return f"{table.label}: {taken}; attributes: {listing or 'none'}{note}."
 
 
 def _aligned(attributes: list[pl.Series], row: np.ndarray) -> pl.DataFrame | None:
@@ -127,8 +127,8 @@ def _attributes(table: Table, columns: list[str], reading: Reading) -> list[pl.S
 def _typed(column: pl.Series, table: Table, reading: Reading) -> pl.Series | None:
     """A column as numbers, as categories or as lists of categories."""
     if column.dtype in (pl.List, pl.Array):
-        nested = column.dtype.inner.is_nested()  # type: ignore[attr-defined]
-        return None if nested else column.cast(pl.List(pl.String)).list.drop_nulls()
+        inner = column.dtype.inner  # type: ignore[attr-defined]
+        return None if inner.is_nested() or inner.is_float() else column.cast(pl.List(pl.String)).list.drop_nulls()
     if column.dtype in (pl.Struct, pl.Binary, pl.Object, pl.Duration):
         return None
     if column.dtype in (pl.Date, pl.Datetime):

@@ -34,6 +34,11 @@ def given(table: Table, role: str, wanted: object) -> str | None:
 
 def find_roles(table: Table, reading: Reading, roles: tuple[str, ...] = ROLES) -> dict[str, str]:
     """The column for each of the roles that has one. User and item always do."""
+    if len(table.columns) < 2:
+        raise KonomiError(
+            f"{table.name} has only one column, but both a user column and an item column are needed. "
+            "If its fields are divided in an unusual way, give --separator."
+        )
     options = {role: wanted for role in roles if (wanted := getattr(reading, f"{role}_column")) is not None}
     if "name" in options and named(table, options["name"]) is None:
         options["name"] = "none"  # it may be the item table's
@@ -59,9 +64,8 @@ def find_roles(table: Table, reading: Reading, roles: tuple[str, ...] = ROLES) -
     for role in ("user", "item"):
         if role not in found:
             grid = ", or add --wide users or --wide items if it is a grid of ratings" * (len(table.columns) > 5)
-            listing = table.listing() if table.header else f"no header and {len(table.columns)} in all"
             raise KonomiError(
-                f"{table.name} has no {role} column; found {listing}. Name it with --{role}-column{grid}."
+                f"{table.name} has no {role} column; found {table.listing()}. Name it with --{role}-column{grid}."
             )
     if found["user"] == found["item"]:
         raise KonomiError(f"--user-column and --item-column both name {found['user']}. They must differ.")

@@ -62,6 +62,8 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
         raise KonomiError(f"{name} has no table in its first lines: they are empty, or hold a field far too long.")
     limits.check_shape(name, columns=max(map(len, head)))
     start, has_header = find_start(head, reading)
+    if has_header and mark == " " and head[start][0] in ("#", "%"):  # a header written as a comment
+        del head[start][0]
     above = ends[start + has_header]
     widths = [len(row) for row in head[start:] if row]
     width = widths[0] if has_header else Counter(widths).most_common(1)[0][0]
@@ -81,7 +83,7 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
     for extra in body[:, width:]:
         if len(rows := (extra.cast(pl.String).str.strip_chars() != "").arg_true()):
             raise _too_long(name, place(rows[0]))
-    return text_table(name, body, head[start] if has_header else None, place)
+    return text_table(name, body, head[: start + has_header], has_header, place)
 
 
 def _reader(text: io.TextIOBase, separator: str, quoted: bool, strict: bool = False) -> Any:

@@ -32,9 +32,10 @@ def kind_of(rows: Rows, keep: np.ndarray, reading: Reading) -> Kind:
     either = "Say what it holds with --kind ratings or --kind events"
 
     for marker, rest in [(high, values[:-1]), (low, values[1:])]:
-        if marker in _MARKERS and len(rest) > 1 and np.abs(rest - marker).min() > 2 * np.ptp(rest):
+        far = marker in _MARKERS and len(rest) > 1 and np.abs(rest - marker).min() > 2 * np.ptp(rest)
+        if far or (marker == -1 and len(rest) > 2 and rest[0] >= 1):
             raise KonomiError(
-                f"{column} holds {marker:g}, far from all other values. "
+                f"{column} holds {marker:g}, apart from all other values. "
                 f"If it means not rated, add --unrated {marker:g}; if not, --kind ratings or --kind events."
             )
     mostly_zero = low == 0 and 2 * counts[0] > total and len(values) > 5

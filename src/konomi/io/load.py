@@ -133,7 +133,9 @@ def _rows(source: Any, reading: Reading) -> Rows:
 
 def _dropped_items(reading: Reading) -> pl.Series:
     given = reading.drop_items
-    if isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.isfile(given)):
+    if isinstance(given, os.PathLike) or (
+        isinstance(given, str) and (given.endswith((".txt", ".csv")) or os.path.isfile(given))
+    ):
         ids = read_ids(given, reading.encoding)
     elif isinstance(given, str) or not isinstance(given, Iterable):
         ids = [] if given is None else [word.strip() for word in str(given).split(",")]

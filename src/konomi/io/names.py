@@ -46,7 +46,10 @@ _TIERS: dict[str, list[frozenset[str]]] = {
         _words(_ITEMS) | _words("items parentasin isbn13 ean upc barcode jan janコード lineitemsku productsku"),
         _words(_ITEMS, "name title 名") | _words("title lineitemname タイトル"),
     ],
-    "rating": [_RATINGS | _COUNTS, _words("value score weight preference label vote strength スコア 値")],
+    "rating": [
+        _RATINGS | _COUNTS,
+        _words("value score weight preference label vote strength liked like recommended スコア 値"),
+    ],
     "time": [
         _words("timestamp datetime ts tstamp unixtime epoch 日時 タイムスタンプ")
         | _words("timestamp time ts", "ms utc")

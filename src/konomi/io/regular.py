@@ -56,7 +56,7 @@ def read_regular(data: bytes, first: list[list[str]], separator: str, above: int
     step = len(separator)  # `::` is read as `:` with an empty column between any two
     if not first or not separator.isascii() or len(set(separator)) > 1:
         return None
-    if any(len(row) != len(first[0]) or not row[-1] for row in first):
+    if len(first[0]) > 100 or any(len(row) != len(first[0]) or not row[-1] for row in first):
         return None
     types = [pl.Int64 if all(map(_WHOLE.fullmatch, cells)) else pl.String for cells in zip(*first, strict=True)]
     spaced = [dtype for dtype in types for _ in range(step)][: (len(types) - 1) * step + 1]

@@ -102,7 +102,7 @@ def _told(table: Table, roles: dict[str, str]) -> str:
     taken = ", ".join(f"{labels.get(role, role)} = {spelled.format(column)}" for role, column in roles.items())
     unused = [spelled.format(column) for column in table.columns if column not in roles.values()]
     rest = f"; not used: {', '.join(unused[:8])}{', ...' * (len(unused) > 8)}" if unused else ""
-    return f"{table.name}{'' if table.header else ' (no header)'}: {taken}{rest}."
+    return f"{table.label}: {taken}{rest}."
 
 
 def _commonest_names(items: Coded, column: pl.Series) -> pl.DataFrame:

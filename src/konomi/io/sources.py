@@ -33,7 +33,7 @@ def locate(source: Any) -> Node:
     """The file or folder at a path. A zip counts as a folder, and a folder that only wraps another as that one."""
     node = source if isinstance(source, zipfile.Path) else Path(os.path.expanduser(source))
     with readable(str(source)):
-        if not node.exists():
+        if source == "" or not node.exists():
             beside = os.listdir(node.parent) if isinstance(node, Path) and node.parent.is_dir() else []
             hint = "".join(f" Did you mean {near}?" for near in get_close_matches(node.name, beside, n=1))
             raise KonomiError(f"There is no file or folder {source}.{hint}")
@@ -156,22 +156,22 @@ def _workbook(name: str, data: bytes, reading: Reading, role: str) -> Table:
         head = [[cell or "" for cell in row] for row in grid.head(HEAD_ROWS).rows()]
         if any(cell.strip() for row in head for cell in row):
             start, has_header = find_start(head, reading)
-            sheets[title] = grid, start + has_header, head[start] if has_header else None
+            sheets[title] = grid, head[: start + has_header], has_header
     if not sheets:
         raise KonomiError(f"{name} is empty.")
 
     def merit(title: str) -> tuple[bool, ...]:
-        grid, _, header = sheets[title]
-        has = {side: bool(names.candidates(side, header or [])) for side in ("user", "item")}
-        return all(has.values()) == (role == "log"), has.get(role, True), grid.width > 1, header is not None
+        grid, top, has_header = sheets[title]
+        has = {side: bool(names.candidates(side, top[-1] if has_header else [])) for side in ("user", "item")}
+        return all(has.values()) == (role == "log"), has.get(role, True), grid.width > 1, has_header
 
     best = [title for title in sheets if merit(title) == max(map(merit, sheets))]
     if len(best) > 1:
         fix = "Name one with --sheet" if role == "log" else "Save the right one as a file of its own"
         raise KonomiError(f"{name} has several sheets that could be meant: {', '.join(best)}. {fix}.")
-    grid, above, header = sheets[best[0]]
+    grid, top, has_header = sheets[best[0]]
     name = f"{name} (sheet {best[0]})" if len(book.sheet_names) > 1 else name
-    return text_table(name, grid[above:], header, lambda row: f"row {above + row + 1}")
+    return text_table(name, grid[len(top) :], top, has_header, lambda row: f"row {len(top) + row + 1}")
 
 
 def _in_memory(source: Any, reading: Reading) -> Table:
@@ -216,5 +216,8 @@ def _from_pandas(table: Any, reading: Reading) -> pl.DataFrame:
             columns.append(pl.Series(name, values.astype("M8[us]") if values.dtype.kind == "M" else values))
         else:
             objects = column.astype(object).where(column.notna(), None).tolist()
-            columns.append(pl.Series(name, objects, strict=False))
+            converted = pl.Series(name, objects, strict=False)
+            if converted.dtype == pl.Object:  # such as UUIDs from a database
+                converted = pl.Series(name, [None if one is None else str(one) for one in objects])
+            columns.append(converted)
     return pl.DataFrame(columns)

@@ -13,9 +13,10 @@ import polars as pl
 from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.options import Reading
+from konomi.text import count
 
 HEAD_ROWS = 100  # the rows that the header and the separator are judged from
-_NUMERIC = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?|\d+[-/.]\d+[-/.]\d+.*")
+_NUMERIC = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?|(?i:true|false)|\d+[-/.]\d+[-/.]\d+.*")
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,13 @@ class Table:
     place: Callable[[int], str] = cells.row_number  # where a row stands in the source
     header: bool = True  # if not, the columns are called 1, 2, 3
     text: bool = False  # as typed in a file: ids are text, even where a column is held as integers
+    titles: int = 0  # rows of text above the table
 
     @cached_property
     def head(self) -> pl.DataFrame:
         return self.collect(self.frame.head(HEAD_ROWS))
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self.head.columns
 
@@ -54,6 +56,12 @@ class Table:
         """Each row's id, or null."""
         ids, rows = self.ids(column)
         return pick(ids, rows)
+
+    @property
+    def label(self) -> str:
+        """The name, with whatever is unusual about where the table starts."""
+        remarks = [f"below {count(self.titles, 'title row')}"] * bool(self.titles) + ["no header"] * (not self.header)
+        return f"{self.name} ({', '.join(remarks)})" if remarks else self.name
 
     def listing(self) -> str:
         return ", ".join(column[:40] for column in self.columns[:20]) + ", ..." * (len(self.columns) > 20)
@@ -77,7 +85,7 @@ def readable(name: str) -> Iterator[None]:
 
 
 def is_numeric(cell: str) -> bool:
-    """Whether a cell looks like a number or a date."""
+    """Whether a cell looks like a number, a date or a truth value."""
     return bool(_NUMERIC.fullmatch(cell.strip()[:60]))
 
 
@@ -120,13 +128,18 @@ def _heads_numbers(column: int, first: list[str], rest: list[list[str]]) -> bool
     return bool(word) and 2 * sum(map(is_numeric, below)) > len(below)
 
 
-def text_table(name: str, body: pl.DataFrame, header: list[str] | None, place: Callable[[int], str]) -> Table:
-    """The table of the text below a header, without its empty rows and unnamed empty columns."""
-    labels = [*(cell.strip() for cell in header or []), *[""] * body.width][: body.width]
+def text_table(
+    name: str, body: pl.DataFrame, top: list[list[str]], has_header: bool, place: Callable[[int], str]
+) -> Table:
+    """The table below the rows `top`, without its empty rows and unnamed empty columns."""
+    above, header = (top[:-1], top[-1]) if has_header else (top, [])
+    labels = [*(cell.strip() for cell in header), *[""] * body.width][: body.width]
     titles = distinct_names(labels) if header else [str(number + 1) for number in range(body.width)]
     named = zip(body, labels, titles, strict=True)
     body = pl.DataFrame([column.alias(title) for column, label, title in named if label or not _is_empty(column)])
-    table = Table(name, body.lazy(), place, header is not None, text=True)
+    table = Table(
+        name, body.lazy(), place, has_header, text=True, titles=sum(bool("".join(row).strip()) for row in above)
+    )
     if (blank := _blank(body)).any():
         rows, body = np.flatnonzero(~blank), body.filter(~blank)
         table = replace(table, frame=body.lazy(), place=lambda row: place(int(rows[row])))
@@ -149,7 +162,8 @@ def distinct_names(labels: list[str]) -> list[str]:
 
 
 def _is_empty(column: pl.Series) -> bool:
-    return all(_blank(part.to_frame()).all() for part in (column.head(HEAD_ROWS), column))
+    plainly_filled = any(cell is not None and str(cell).strip() for cell in column.head(10).to_list())
+    return not plainly_filled and bool(_blank(column.to_frame()).all())
 
 
 def _blank(frame: pl.DataFrame) -> np.ndarray:

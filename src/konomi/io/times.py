@@ -67,6 +67,7 @@ def _counted(column: pl.Series, unit: str | None, where: Where) -> pl.Series:
     values = values.cast(pl.Int64) if values.dtype.is_integer() else values
     low, high = extent(values)
     if unit not in (*_UNITS, "ns"):
+        ordered = unit in _ORDERS
         for pattern, scale in [("%Y%m%d", 1), ("%Y%m%d%H%M", 10**4), ("%Y%m%d%H%M%S", 10**6)]:
             if 1900_00_00 * scale < low <= high < 2100_00_00 * scale:
                 times = _by_pattern(values.cast(pl.Int64).cast(pl.String), pattern)
@@ -75,6 +76,8 @@ def _counted(column: pl.Series, unit: str | None, where: Where) -> pl.Series:
         unit = "s" if high < 1e11 else "ms" if high < 1e14 else "us" if high < 1e17 else "ns"
         if 20_000 < low <= high < 80_000:
             unit = "excel"
+        elif ordered and high < 1e8:
+            refuse(column, values.is_not_null(), where, "has no marks between its parts. Give a pattern like %d%m%Y.")
         elif low > 3e8 and high > 300 * low:
             refuse(column, values < high / 300, where, "is in another unit than other times. Give all in one unit.")
     if unit == "ns":

@@ -53,7 +53,7 @@ def read_wide(table: Table, reading: Reading) -> Rows:
     row, column = np.nonzero(np.isfinite(grid))
     sides = {down: (row_ids, row_codes[row]), across: (column_ids, column_codes[column])}
     told = (
-        f"{table.name}: a grid; {down}s are its rows, {f'named by column {label}' if label else 'numbered from 1'}; "
+        f"{table.label}: a grid; {down}s are its rows, {f'named by column {label}' if label else 'numbered from 1'}; "
         f"{across}s are its columns, {'named by the header' if table.header else 'numbered from 1'}{remark}."
     )
     return Rows(

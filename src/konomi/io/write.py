@@ -35,7 +35,8 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | N
 
 def _csv_texts(frames: Iterator[pl.DataFrame]) -> Iterator[str]:
     for number, frame in enumerate(frames):
-        yield pl.DataFrame([_inert(column) for column in frame]).write_csv(include_header=number == 0)
+        names = _inert(pl.Series(frame.columns, dtype=pl.String))
+        yield pl.DataFrame(dict(zip(names, map(_inert, frame), strict=True))).write_csv(include_header=number == 0)
 
 
 def _inert(column: pl.Series) -> pl.Series:
