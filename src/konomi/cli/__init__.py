@@ -4,8 +4,10 @@ import sys
 
 import typer
 
+from konomi.cli.compare import compare
 from konomi.cli.generate import generate
 from konomi.cli.inspect import inspect
+from konomi.cli.models import models
 from konomi.errors import KonomiError
 from konomi.progress import note
 
@@ -16,6 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(compare)
+app.command()(models)
 app.command()(generate)
 app.command()(inspect)
 

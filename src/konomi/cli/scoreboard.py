@@ -1,0 +1,89 @@
+"""A comparison as text for a terminal of 80 columns."""
+
+import textwrap
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from konomi.evaluation.metrics import Metric
+from konomi.experiments.result import CohortResult, Result, Run
+from konomi.text import count, printable
+
+
+def show(result: Result, train_command: str) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+
+    def say(text: str, style: str = "", hanging: int = 0) -> None:
+        lines = textwrap.wrap(
+            printable(text), min(console.width, 100), subsequent_indent=" " * hanging, break_on_hyphens=False
+        )
+        console.print("\n".join(lines), style=style, soft_wrap=True)
+
+    for cohort in result.cohorts:
+        console.print()
+        if len(result.cohorts) > 1 or cohort.name != "all":
+            say(f"Cohort {cohort.name}", "bold underline")
+        say(" ".join(cohort.protocol), "dim")
+        console.print(_table(result, cohort))
+        for run in cohort.runs:
+            for remark in _remarks(run, cohort):
+                say(remark, "dim", hanging=2)
+        console.print()
+        say(str(cohort.verdict), "bold")
+    console.print("\nTo train it on everything:")
+    console.print(f"  {printable(train_command)}", soft_wrap=True)
+
+
+def _table(result: Result, cohort: CohortResult) -> Table:
+    figures = {(row["model"], row["metric"]): row for row in result.table.to_dicts() if row["cohort"] == cohort.name}
+    main, rmse = result.metric, Metric("rmse")
+    rated = any(row["value"] is not None for (_, metric), row in figures.items() if metric == "rmse")
+    second = Metric("mae" if main == rmse else "rmse") if rated and main.name != "mae" else rmse if rated else None
+    others = [Metric("ndcg" if main.is_error or main.name == "recall" else "recall", main.k), *filter(None, [second])]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("model", overflow="fold")
+    for title in (main.title, "95% interval", *(each.title for each in others), "fit", "rank"):
+        table.add_column(title, justify="right", no_wrap=True)
+
+    def value(run: Run, metric: Metric, key: str = "value") -> Any:
+        return figures[run.name, str(metric)][key]
+
+    def place(run: Run) -> tuple[bool, float]:
+        return value(run, main) is None, (value(run, main) or 0) * (1 if main.is_error else -1)
+
+    for run in sorted((run for run in cohort.runs if not run.problem), key=place):
+        interval = (
+            ""
+            if value(run, main, "low") is None
+            else f"{value(run, main, 'low'):.3f} to {value(run, main, 'high'):.3f}"
+        )
+        first, *rest = ("" if value(run, each) is None else f"{value(run, each):.3f}" for each in (main, *others))
+        cells = first, interval, *rest, _seconds(run.fit_seconds), _seconds(run.rank_seconds)
+        table.add_row(Text(printable(run.name)), *cells, style="bold green" if run.name == cohort.verdict.pick else "")
+    for run in cohort.runs:
+        if run.problem:
+            table.add_row(Text(printable(run.name)), "", "no result", style="yellow")
+    return table
+
+
+def _remarks(run: Run, cohort: CohortResult) -> list[str]:
+    if run.problem:
+        return [f"{run.name} {run.problem}."]
+    remarks = []
+    if members := getattr(cohort.models[run.name], "members", None):
+        remarks.append(f"{run.name} combines {', '.join(member.name for member in members)}")
+    elif run.trials or run.name == "auto":
+        failed = f", {run.failed_trials} failed" if run.failed_trials else ""
+        remarks.append(f"{'auto chose ' * (run.name == 'auto')}{run.spec} ({count(run.trials, 'trial')}{failed})")
+    if "covers" in run.facts:
+        remarks.append(f"{run.name} covers {run.facts['covers']}.")
+    if (short := run.fallback_users - cohort.accounts["cold_users"]) > 0:
+        remarks.append(f"{run.name} reached too few items for {count(short, 'user')}; popular filled in.")
+    return remarks
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.2f}s" if seconds < 10 else f"{seconds:.0f}s"

@@ -1,0 +1,87 @@
+"""What a comparison shows, and no more than it shows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from konomi import text
+from konomi.evaluation.metrics import Metric
+from konomi.evaluation.statistics import Resampled
+
+FEWEST_USERS = 30
+_SAFE_LOSS = 0.05
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`pick` is the model to use: the best, or the baseline where nothing is shown to beat it."""
+
+    pick: str
+    sentences: tuple[str, ...]
+    users: int = 0
+    best: str | None = None
+    beats_baseline: bool = False
+    lift: tuple[float, float | None, float | None] | None = None  # over the baseline, as a share, with its interval
+    tied: tuple[str, ...] = ()  # cannot be told apart from the best
+    cheaper: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(self.sentences)
+
+    def adding(self, *sentences: str) -> "Verdict":
+        return replace(self, sentences=self.sentences + sentences)
+
+
+def decide(names: list[str], costs: list[int], baseline: str, scores: Resampled, metric: Metric) -> Verdict:
+    """`scores` covers the users with history, and `costs` holds each model's cost class."""
+    sign, base = -1 if metric.is_error else 1, names.index(baseline)
+    order = sorted(range(len(names)), key=lambda at: (-sign * scores.values[at], at != base, costs[at]))
+    best, who = order[0], f"{text.count(scores.users, 'user')} with history"
+    name, score = names[best], f"{metric.title} {scores.values[best]:.3f}"
+    if scores.users < FEWEST_USERS:
+        sentence = f"There are too few users to tell: {who}, where it takes {FEWEST_USERS}."
+        return Verdict(
+            baseline, (sentence, f"{name} scores best ({score}), which may well be chance."), scores.users, name
+        )
+
+    def beats(a: int, b: int) -> bool:
+        return min(sign * end for end in scores.difference(a, b)) > 0
+
+    def safe(at: int) -> bool:
+        ratio = scores.ratio(at, best)
+        return ratio is not None and min(sign * (end - 1) for end in ratio) >= -_SAFE_LOSS
+
+    tied = tuple(names[at] for at in order[1:] if not beats(best, at))
+    lift, words = _lift(scores, best, base, sign)
+    winners = [at for at in order if beats(at, base)]
+    if not winners:
+        sentences = [f"Nothing beats {baseline} ({metric.title} {scores.values[base]:.3f} on {who}), so use that."]
+        if best != base:
+            sentences.append(f"{name} comes out {words}, which is within the noise.")
+        return Verdict(baseline, tuple(sentences), scores.users, name, False, lift, tied)
+    sentences = [f"{name} {'scores best' if tied else 'is the best model'}: {score} on {who}."]
+    sentences.append(f"Against {baseline}'s {scores.values[base]:.3f}, that is {words}.")
+    if best not in winners:
+        sentences.append(f"That gain is within the noise, but the smaller one of {names[winners[0]]} is not.")
+    sentences.append(
+        f"{text.series(list(tied))} cannot be told apart from it." if tied else "It is clearly ahead of every other."
+    )
+    cheap = [at for at in winners if costs[at] < costs[winners[0]] and safe(at)]
+    cheaper = names[min(cheap, key=costs.__getitem__)] if cheap else None
+    if cheaper:
+        sentences.append(f"{cheaper} is cheaper, also beats {baseline}, and gives up at most {_SAFE_LOSS:.0%}.")
+    return Verdict(names[winners[0]], tuple(sentences), scores.users, name, best in winners, lift, tied, cheaper)
+
+
+def _lift(
+    scores: Resampled, best: int, base: int, sign: int
+) -> tuple[tuple[float, float | None, float | None] | None, str]:
+    ratio, values = scores.ratio(best, base), scores.values
+    gain = float(sign * (values[best] / values[base] - 1)) if values[base] else None
+    if gain is None or ratio is None:  # the baseline is too near 0 for a percentage to mean anything
+        low, high = sorted(sign * end for end in scores.difference(best, base))
+        words = f"{abs(values[best] - values[base]):.3f} better (95% interval {low:.3f} to {high:.3f})"
+        return None if gain is None else (gain, None, None), words
+    low, high = sorted(float(sign * (end - 1)) for end in ratio)
+    digits = ".1%" if np.abs([low, high]).max() < 0.1 else ".0%"
+    return (gain, low, high), f"{gain:{digits}} better (95% interval {low:{digits}} to {high:{digits}})"

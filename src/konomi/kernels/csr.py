@@ -1,0 +1,212 @@
+"""The sparse matrix that every kernel reads. A plain tuple: building SciPy's costs more than scoring one user."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from konomi.kernels.jit import helper, index, kernel
+
+
+class Csr(NamedTuple):
+    indptr: np.ndarray  # int32, rows + 1
+    indices: np.ndarray  # int32 per entry
+    data: np.ndarray  # float32 per entry
+    width: int
+
+    @classmethod
+    def of(cls, lengths: np.ndarray, indices: np.ndarray, data: np.ndarray, width: int) -> "Csr":
+        """From each row's length and the entries in row order."""
+        indptr = np.zeros(len(lengths) + 1, np.int32)
+        np.cumsum(lengths, out=indptr[1:])
+        return cls(indptr, np.require(indices, np.int32, "CW"), np.require(data, np.float32, "CW"), int(width))
+
+    @classmethod
+    def empty(cls, rows: int) -> "Csr":
+        return cls(np.zeros(rows + 1, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32), 0)
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "Csr":
+        rows = matrix.tocsr().sorted_indices()
+        return cls.of(np.diff(rows.indptr), rows.indices, rows.data, rows.shape[1])
+
+    @classmethod
+    def stack(cls, parts: "list[Csr]") -> "Csr":
+        lengths, indices, data = zip(*((part.lengths, part.indices, part.data) for part in parts), strict=True)
+        return cls.of(np.concatenate(lengths), np.concatenate(indices), np.concatenate(data), parts[0].width)
+
+    def scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.data, self.indices, self.indptr), shape=(self.height, self.width))
+
+    @property
+    def height(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
+
+    def row(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        start, stop = self.indptr[row : row + 2]
+        return self.indices[start:stop], self.data[start:stop]
+
+    def holding(self, data: np.ndarray | float) -> "Csr":
+        """The same cells with other values."""
+        return self._replace(data=np.require(np.broadcast_to(data, self.data.shape), np.float32, "CW"))
+
+    def where(self, keep: np.ndarray) -> "Csr":
+        """Only the entries that `keep` marks."""
+        kept = np.flatnonzero(keep)
+        return Csr(np.searchsorted(kept, self.indptr).astype(np.int32), self.indices[kept], self.data[kept], self.width)
+
+    def entries(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
+        """The index pointer of these rows alone, and where their entries stand. Row -1 is empty."""
+        if len(rows) == 1 and rows[0] >= 0:  # one request: a slice spares a dozen array operations
+            start, stop = self.indptr[rows[0] : rows[0] + 2].tolist()
+            return np.array([0, stop - start], np.int32), slice(start, stop)
+        starts = self.indptr[rows]
+        lengths = np.where(rows >= 0, self.indptr[rows + 1] - starts, 0)
+        indptr = np.zeros(len(rows) + 1, np.int32)
+        np.cumsum(lengths, out=indptr[1:])
+        return indptr, np.repeat(starts - indptr[:-1].astype(np.intp), lengths) + np.arange(indptr[-1])
+
+    def take(self, rows: np.ndarray) -> "Csr":
+        indptr, entries = self.entries(rows)
+        return Csr(indptr, self.indices[entries], self.data[entries], self.width)
+
+    def row_sums(self, values: np.ndarray) -> np.ndarray:
+        """Per row, the float64 sum of a value given for each entry."""
+        sums, filled = np.zeros(self.height), self.lengths > 0
+        sums[filled] = np.add.reduceat(values, self.indptr[:-1][filled], dtype=np.float64)
+        return sums
+
+    def column_sums(self, values: np.ndarray | None = None) -> np.ndarray:
+        """Per column, the float64 sum of a value given for each entry, or else the number of entries."""
+        sums = np.zeros(self.width)
+        for start in range(0, len(self.indices), 1 << 22):  # in runs, since bincount widens what it is given
+            run = slice(start, start + (1 << 22))
+            sums += np.bincount(self.indices[run], None if values is None else values[run], self.width)
+        return sums
+
+    def transpose(self) -> "Csr":
+        out = Csr(_starts(self.indices, self.width), np.empty_like(self.indices), np.empty_like(self.data), self.height)
+        _transpose(self, out, out.indptr.copy())
+        return out
+
+    def find(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Where each (row, column) stands among the entries, or -1. Columns must ascend within a row."""
+        out = np.empty(len(rows), np.int32)
+        _find(self, np.require(rows, np.int32, "CW"), np.require(columns, np.int32, "CW"), out)
+        return out
+
+
+def group(keys: np.ndarray, n_keys: int, order: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort: where each key's run starts, and `order` (by default 0, 1, ...) sorted by its keys."""
+    keys = np.require(keys, np.int32, "CW")
+    order = np.arange(len(keys), dtype=np.int32) if order is None else order
+    starts, out = _starts(keys if len(order) == len(keys) else keys[order], n_keys), np.empty_like(order)
+    _group(keys, order, starts.copy(), out)
+    return starts, out
+
+
+def merge(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    times: np.ndarray | None,
+    shape: tuple[int, int],
+    add: bool,
+) -> tuple[Csr, np.ndarray | None]:
+    """A log as a matrix with ascending columns, and each cell's latest time.
+
+    A cell that comes several times holds the sum if `add`, or else the latest value.
+    """
+    starts, order = group(rows, shape[0], group(columns, shape[1])[1])
+    log = Csr(starts, np.require(columns, np.int32, "CW"), np.require(values, np.float32, "CW"), shape[1])
+    out = Csr(np.zeros_like(starts), np.empty_like(log.indices), np.empty_like(log.data), shape[1])
+    clock = np.zeros(0, np.int64) if times is None else np.require(times, np.int64, "CW")
+    latest = np.empty_like(clock)
+    _merge(log, order, clock, add, out, latest)
+    cells = out.indptr[-1]
+    return Csr(out.indptr, out.indices[:cells], out.data[:cells], shape[1]), None if times is None else latest[:cells]
+
+
+def _starts(keys: np.ndarray, n_keys: int) -> np.ndarray:
+    starts = np.zeros(n_keys + 1, np.int32)
+    _count(keys, starts)
+    return starts
+
+
+@helper
+def span(matrix: Csr, row: int) -> range:
+    """The positions of a row's entries."""
+    return range(index(matrix.indptr[index(row)]), index(matrix.indptr[index(row) + index(1)]))
+
+
+@helper
+def search(matrix: Csr, row: int, column: int) -> int:
+    at, stop = matrix.indptr[row] + 0, matrix.indptr[row + 1]
+    left = stop - at
+    while left > 1:
+        half = left >> 1
+        at += half if matrix.indices[index(at + half)] <= column else 0
+        left -= half
+    return at if at < stop and matrix.indices[at] == column else -1
+
+
+@kernel
+def _find(matrix: Csr, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(rows)):
+        out[at] = search(matrix, rows[at], columns[at]) if rows[at] >= 0 else -1
+
+
+@kernel
+def _count(keys: np.ndarray, starts: np.ndarray) -> None:
+    for at in range(len(keys)):
+        starts[index(keys[at] + 1)] += 1
+    for key in range(1, len(starts)):
+        starts[key] += starts[key - 1]
+
+
+@kernel
+def _group(keys: np.ndarray, order: np.ndarray, cursor: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(order)):
+        key = index(keys[index(order[at])])
+        out[index(cursor[key])] = order[at]
+        cursor[key] += 1
+
+
+@kernel
+def _transpose(matrix: Csr, out: Csr, cursor: np.ndarray) -> None:
+    for row in range(out.width):
+        for at in span(matrix, row):
+            column = index(matrix.indices[at])
+            to = index(cursor[column])
+            out.indices[to], out.data[to] = row, matrix.data[at]
+            cursor[column] += 1
+
+
+@kernel
+def _merge(log: Csr, order: np.ndarray, times: np.ndarray, add: bool, out: Csr, latest: np.ndarray) -> None:
+    cell, timed, running = -1, len(times) > 0, 0.0
+    for row in range(len(log.indptr) - 1):
+        previous = -1
+        for at in span(log, row):
+            source = index(order[at])
+            new = log.indices[source] != previous
+            if new:
+                cell, previous, running = cell + 1, log.indices[source], 0.0
+                out.indices[cell] = previous
+            later = new or not timed or times[source] >= latest[cell]
+            running += log.data[source]
+            if add or later:
+                out.data[cell] = running if add else log.data[source]
+            if timed and later:
+                latest[cell] = times[source]
+        out.indptr[row + 1] = cell + 1

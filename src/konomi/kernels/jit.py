@@ -1,0 +1,65 @@
+"""The one decorator that compiles kernels, and their cache on disk."""
+
+import functools
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+
+from konomi.progress import note
+
+_FLAGS = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract"},  # no more: the others break NaN checks and -inf masks
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # kernels allocate nothing, and threads would contend for the reference counts
+}
+
+# An unsigned index spares Numba's check for negative ones.
+index: Any = np.uint64
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` when it is first called, and keep the result for later runs."""
+    compiled = numba.njit(**_FLAGS)(function)  # type: ignore[call-overload]
+    with suppress(RuntimeError):  # no writable cache folder: compile once per process
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of other kernels, compiled into them."""
+    return numba.njit(**_FLAGS, no_cpython_wrapper=True, forceinline=True)(function)  # type: ignore[call-overload]
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, made stale by an edit to any kernel file: its own check misses helpers in other files."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), _sources(), numba.core.config.BOUNDSCHECK
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        found = super().load_overload(sig, target_context)
+        if found is None:
+            _announce()
+        return found
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs the cache, not the run
+            super().save_overload(sig, data)
+
+
+@functools.cache
+def _sources() -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+@functools.cache
+def _announce() -> None:
+    note("Compiling konomi's kernels for this machine. This takes a few seconds, once.")

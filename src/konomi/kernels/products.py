@@ -1,0 +1,179 @@
+"""Products with a sparse matrix on the left."""
+
+import numpy as np
+
+from konomi.kernels import pool
+from konomi.kernels.csr import Csr, span
+from konomi.kernels.jit import index, kernel
+from konomi.kernels.simd import LANES, load, splat, store
+from konomi.kernels.topk import Top, offer, settle
+
+
+def times_sparse(left: Csr, right: Csr) -> Csr:
+    """left @ right, with columns in no particular order."""
+    reach = left.row_sums(right.indptr[left.indices + 1] - right.indptr[left.indices])
+    room = int(np.minimum(reach, right.width).sum()) + 1
+    out = Csr(np.zeros_like(left.indptr), np.empty(room, np.int32), np.empty(room, np.float32), right.width)
+    _times_sparse(left, right, np.zeros(right.width, np.float32), out)
+    return Csr(out.indptr, out.indices[: out.indptr[-1]], out.data[: out.indptr[-1]], right.width)
+
+
+def times_dense(left: Csr, right: np.ndarray, threads: int = 1) -> np.ndarray:
+    """left @ right."""
+    right = np.require(right, np.float32, "CW")
+    out = np.empty((left.height, right.shape[1]), np.float32)
+    tasks = pool.balanced(left.indptr, 200_000) if threads > 1 else [(0, left.height)]
+    pool.run(lambda rows: _times_dense(left, right, *rows, out), tasks, threads)
+    return out
+
+
+def at_cells(cells: Csr, left: np.ndarray, right: np.ndarray, threads: int = 1) -> np.ndarray:
+    """(left @ right.T) at the entries of `cells` alone."""
+    left, right = np.require(left, np.float32, "CW"), np.require(right, np.float32, "CW")
+    out = np.empty_like(cells.data)
+    pool.run(lambda rows: _at_cells(cells, left, right, *rows, out), pool.balanced(cells.indptr), threads)
+    return out
+
+
+def lower_gram(matrix: Csr, threads: int) -> np.ndarray:
+    """The lower triangle of matrixᵀ @ matrix, dense. Columns must ascend within a row."""
+    columns, out = matrix.transpose(), np.zeros((matrix.width, matrix.width), np.float32)
+    pool.run(lambda rows: _lower_gram(columns, matrix, *rows, out), pool.balanced(columns.indptr)[::-1], threads)
+    return out
+
+
+def nearest(
+    left: Csr,
+    right: Csr,
+    sizes: tuple[np.ndarray, np.ndarray],
+    k: int,
+    *,
+    own: np.ndarray,
+    shrinkage: float = 0.0,
+    jaccard: bool = False,
+    threads: int = 1,
+) -> Csr:
+    """Per row, the k largest positive cells of left @ right after scaling, best first, never the column `own[row]`.
+
+    With a and b a row's and a column's entry in `sizes`, a cell x becomes x / (a b + shrinkage), or for `jaccard`
+    x / (a + b - x + shrinkage).
+    """
+    row_sizes, column_sizes = (np.require(side, np.float32, "CW") for side in sizes)
+    ties, own = np.arange(right.width, dtype=np.int32), np.require(own, np.int32, "CW")
+
+    def block(rows: tuple[int, int]) -> Csr:
+        top, sums = Top.empty(rows[1] - rows[0], min(k, right.width)), np.zeros(right.width, np.float32)
+        found = Csr(left.indptr, np.empty(right.width + 1, np.int32), np.empty(right.width + 1, np.float32), 0)
+        scaling = row_sizes, column_sizes, np.float32(shrinkage), jaccard
+        _nearest(left, right, *scaling, own, rows[0], ties, sums, found, top)
+        return top.sparse(right.width)
+
+    return Csr.stack(pool.run(block, pool.balanced(left.indptr), threads))
+
+
+@kernel
+def _product_row(left: Csr, row: int, right: Csr, sums: np.ndarray, out: Csr, size: int) -> int:
+    """Append the non-zero cells of one row of left @ right to `out`, which has one place to spare."""
+    work = 0
+    for at in span(left, row):
+        weight, middle = left.data[at], left.indices[at]
+        work += right.indptr[middle + 1] - right.indptr[middle]
+        for to in span(right, middle):
+            sums[index(right.indices[to])] += weight * right.data[to]
+    if work >= right.width:
+        for column in range(right.width):
+            out.indices[index(size)], out.data[index(size)] = column, sums[column]
+            size += sums[column] != 0
+            sums[column] = 0
+    else:
+        for at in span(left, row):
+            for to in span(right, left.indices[at]):
+                column = index(right.indices[to])
+                out.indices[index(size)], out.data[index(size)] = column, sums[column]
+                size += sums[column] != 0
+                sums[column] = 0
+    return size
+
+
+@kernel
+def _times_sparse(left: Csr, right: Csr, sums: np.ndarray, out: Csr) -> None:
+    for row in range(len(left.indptr) - 1):
+        out.indptr[row + 1] = _product_row(left, row, right, sums, out, np.int64(out.indptr[row]))
+
+
+@kernel
+def _nearest(
+    left: Csr,
+    right: Csr,
+    row_sizes: np.ndarray,
+    column_sizes: np.ndarray,
+    shrinkage: float,
+    jaccard: bool,
+    own: np.ndarray,
+    start: int,
+    ties: np.ndarray,
+    sums: np.ndarray,
+    found: Csr,
+    top: Top,
+) -> None:
+    for pick in range(len(top.lengths)):
+        row, bar = start + pick, np.float32(0)
+        for at in range(_product_row(left, row, right, sums, found, np.int64(0))):
+            column, shared = found.indices[at], found.data[at]
+            a, b = row_sizes[row], column_sizes[index(column)]
+            value = shared / ((a + b - shared if jaccard else a * b) + shrinkage)
+            if value >= bar and value > 0 and column != own[row]:
+                bar = offer(top, pick, column, value, ties)
+        settle(top, pick, ties)
+
+
+@kernel
+def _times_dense(left: Csr, right: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+    width, column = right.shape[1], 0
+    # One narrow strip of `right` at a time: it stays in cache from row to row, and the sums stay in registers.
+    while column + 8 * LANES <= width:
+        for row in range(start, stop):
+            a = b = c = d = e = f = g = h = splat(0)
+            for at in span(left, row):
+                weight, middle = splat(left.data[at]), left.indices[at]
+                a += weight * load(right, middle, column)
+                b += weight * load(right, middle, column + LANES)
+                c += weight * load(right, middle, column + 2 * LANES)
+                d += weight * load(right, middle, column + 3 * LANES)
+                e += weight * load(right, middle, column + 4 * LANES)
+                f += weight * load(right, middle, column + 5 * LANES)
+                g += weight * load(right, middle, column + 6 * LANES)
+                h += weight * load(right, middle, column + 7 * LANES)
+            for part, sums in enumerate((a, b, c, d, e, f, g, h)):
+                store(out, row, column + part * LANES, sums)
+        column += 8 * LANES
+    for row in range(start, stop):
+        for rest in range(index(column), index(width)):
+            out[row, rest] = 0
+        for at in span(left, row):
+            scale, middle = left.data[at], index(left.indices[at])
+            for rest in range(index(column), index(width)):
+                out[index(row), rest] += scale * right[middle, rest]
+
+
+@kernel
+def _at_cells(cells: Csr, left: np.ndarray, right: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+    for row in range(index(start), index(stop)):
+        for at in span(cells, row):
+            column, dot = index(cells.indices[at]), np.float32(0)
+            for factor in range(left.shape[1]):
+                dot += left[row, factor] * right[column, factor]
+            out[at] = dot
+
+
+@kernel
+def _lower_gram(columns: Csr, matrix: Csr, start: int, stop: int, out: np.ndarray) -> None:
+    for row in range(start, stop):
+        sums = out[row]
+        for at in span(columns, row):
+            weight = columns.data[at]
+            to = index(matrix.indptr[columns.indices[at]])
+            while matrix.indices[to] < row:  # ends at the latest on `row`, which this user has
+                sums[index(matrix.indices[to])] += weight * matrix.data[to]
+                to += index(1)
+            sums[row] += weight * weight

@@ -1,0 +1,107 @@
+"""The order within each history. Entries that share a time are treated alike, so only real order counts."""
+
+import numpy as np
+
+from konomi.kernels import pool
+from konomi.kernels.csr import Csr, group
+from konomi.kernels.jit import index, kernel
+
+
+def in_time_order(indptr: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The entries' positions, sorted by time within each row."""
+    order = np.arange(len(times), dtype=np.int32)
+    _sort_rows(indptr, times, order, np.empty_like(order))
+    return order
+
+
+def steps_back(indptr: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """For each entry, the number of later entries in its row, plus half of the others at the same time."""
+    out = np.empty(len(times), np.float32)
+    _steps_back(indptr, times, in_time_order(indptr, times), out)
+    return out
+
+
+def successors(matrix: Csr, times: np.ndarray, window: int, lag: float, back: float, threads: int) -> Csr:
+    """A column x column matrix: (i, j) sums exp(-steps / lag) over the rows where j came up to `window` steps after i.
+
+    A j that came before i adds `back` times as much. Among n entries at one time, any two are taken to be n / 3 steps
+    apart, as on average they would be, and either way round with equal odds.
+    """
+    order = in_time_order(matrix.indptr, times)
+    ordered = Csr(matrix.indptr, matrix.indices[order], np.empty_like(matrix.data), matrix.width)
+    _steps_back(matrix.indptr, times[order], np.arange(len(order), dtype=np.int32), ordered.data)
+    starts, places = group(ordered.indices, matrix.width)
+    owners, decay = ordered.rows, np.exp(-np.arange(2 * window + 1) / 2 / lag).astype(np.float32)
+
+    def block(rows: tuple[int, int]) -> Csr:
+        mine = starts[rows[0] : rows[1] + 1]
+        room = int(np.minimum(np.diff(mine).astype(np.int64) * 4 * window, matrix.width).sum()) + 1
+        out = Csr(np.zeros_like(mine), np.empty(room, np.int32), np.empty(room, np.float32), matrix.width)
+        _successors(ordered, owners, mine, places, decay, np.float32(back), np.zeros(matrix.width, np.float32), out)
+        return Csr(out.indptr, out.indices[: out.indptr[-1]], out.data[: out.indptr[-1]], matrix.width)
+
+    return Csr.stack(pool.run(block, pool.balanced(starts), threads))
+
+
+@kernel
+def _sort_rows(indptr: np.ndarray, times: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
+    for row in range(len(indptr) - 1):
+        start, stop, run = np.int64(indptr[row]), np.int64(indptr[row + 1]), 1
+        while run < stop - start:  # a merge sort, from runs of one
+            for left in range(start, stop, 2 * run):
+                middle, end = min(left + run, stop), min(left + 2 * run, stop)
+                a, b = left, middle
+                for to in range(left, end):
+                    first = b == end or (a < middle and times[index(order[a])] <= times[index(order[b])])
+                    spare[to] = order[a if first else b]
+                    a, b = a + first, b + 1 - first
+            for at in range(start, stop):
+                order[at] = spare[at]
+            run *= 2
+
+
+@kernel
+def _steps_back(indptr: np.ndarray, times: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(indptr) - 1):
+        first, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
+        while first < stop:
+            after = first + 1
+            while after < stop and times[order[after]] == times[order[first]]:
+                after += 1
+            for at in range(first, after):
+                out[order[at]] = stop - after + (after - first - 1) / 2
+            first = after
+
+
+@kernel
+def _successors(
+    ordered: Csr,
+    owners: np.ndarray,
+    starts: np.ndarray,
+    places: np.ndarray,
+    decay: np.ndarray,
+    back: float,
+    sums: np.ndarray,
+    out: Csr,
+) -> None:
+    size, steps = 0, ordered.data
+    for row in range(len(starts) - 1):
+        for here in places[starts[row] : starts[row + 1]]:
+            start, stop = ordered.indptr[owners[here]], ordered.indptr[owners[here] + 1]
+            first, after = here + 0, here + 1
+            while first > start and steps[first - 1] == steps[here] and after - first < 2 * len(decay):
+                first -= 1
+            while after < stop and steps[after] == steps[here] and after - first < 2 * len(decay):
+                after += 1
+            for there in range(max(first - len(decay), start), min(after + len(decay), stop)):
+                gap = steps[here] - steps[index(there)]
+                halves = int(2 * abs(gap)) if gap else 2 * (after - first) // 3
+                if halves < len(decay) and there != here:
+                    weight = decay[halves] * (1 if gap > 0 else back if gap < 0 else (1 + back) / 2)
+                    column = index(ordered.indices[index(there)])
+                    out.indices[size] = column
+                    size += sums[column] == 0 and weight > 0
+                    sums[column] += weight
+        for at in range(out.indptr[row], size):
+            out.data[at], sums[out.indices[at]] = sums[out.indices[at]], 0
+        out.indptr[row + 1] = size

@@ -1,0 +1,150 @@
+"""The best k of each row, from dense scores, sparse scores, or one order that all rows share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from konomi.kernels.csr import Csr, search, span
+from konomi.kernels.jit import helper, index, kernel
+from konomi.kernels.simd import LANES, load, reaches, splat
+
+_LOWEST = np.finfo(np.float32).min  # so that neither -inf nor NaN is ever picked
+
+
+class Top(NamedTuple):
+    """Each row's picks, best first. Past a row's length, columns are -1."""
+
+    columns: np.ndarray  # int32, rows x k
+    scores: np.ndarray  # float32, rows x k
+    lengths: np.ndarray  # int32 per row
+
+    @classmethod
+    def empty(cls, rows: int, k: int) -> "Top":
+        columns = np.empty((rows, k), np.int32)
+        columns.fill(-1)
+        return cls(columns, np.zeros((rows, k), np.float32), np.zeros(rows, np.int32))
+
+    def sparse(self, width: int) -> Csr:
+        filled = self.columns >= 0
+        return Csr.of(self.lengths, self.columns[filled], self.scores[filled], width)
+
+
+def choose(scores: np.ndarray | Csr, k: int, banned: Csr, allowed: np.ndarray, ties: np.ndarray) -> Top:
+    """Each row's best k among the `allowed` columns, without its `banned` cells. 1-D scores serve all rows."""
+    top = Top.empty(banned.height, k)
+    if isinstance(scores, Csr):
+        _from_sparse(scores, banned, allowed, ties, top)
+    elif scores.ndim == 2:
+        _from_dense(np.require(scores, np.float32, "CW"), banned, allowed, ties, top)
+    else:
+        chart = choose(
+            scores[None], min(k + int(banned.lengths.max(initial=0)), len(scores)), Csr.empty(1), allowed, ties
+        )
+        from_order(chart.columns[0, : chart.lengths[0]], chart.scores[0], banned, np.zeros_like(allowed), top)
+    return top
+
+
+# While a row is being filled, its picks form a heap with the worst at the root. Of equal scores, the column with the
+# lower `ties` value is the better.
+
+
+@helper
+def _worse(score: float, column: int, other_score: float, other: int, ties: np.ndarray) -> bool:
+    return score < other_score or (score == other_score and ties[column] > ties[other])
+
+
+@kernel
+def _sink(top: Top, row: int, at: int, size: int, column: int, score: float, ties: np.ndarray) -> None:
+    columns, scores = top.columns[row], top.scores[row]
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size and _worse(scores[child + 1], columns[child + 1], scores[child], columns[child], ties):
+            child += 1
+        if not _worse(scores[child], columns[child], score, column, ties):
+            break
+        columns[at], scores[at] = columns[child], scores[child]
+        at = child
+    columns[at], scores[at] = column, score
+
+
+@kernel
+def _heapify(top: Top, row: int, ties: np.ndarray) -> None:
+    size = np.int64(top.lengths[row])
+    for at in range(size // 2 - 1, -1, -1):
+        _sink(top, row, at, size, top.columns[row, at], top.scores[row, at], ties)
+
+
+@kernel
+def offer(top: Top, row: int, column: int, score: float, ties: np.ndarray) -> float:
+    """Keep the column if it is among the best so far. Returns the score that the next one has to reach."""
+    k, size = top.columns.shape[1], top.lengths[row]
+    if size < k:
+        top.columns[row, size], top.scores[row, size] = column, score
+        top.lengths[row] += 1
+        if size + 1 < k:
+            return _LOWEST  # type: ignore[return-value]
+        _heapify(top, row, ties)
+    elif _worse(top.scores[row, 0], top.columns[row, 0], score, column, ties):
+        _sink(top, row, np.int64(0), k, column, score, ties)
+    return top.scores[row, 0]
+
+
+@kernel
+def settle(top: Top, row: int, ties: np.ndarray) -> None:
+    """Put a row's picks in order."""
+    _heapify(top, row, ties)
+    for last in range(top.lengths[row] - 1, 0, -1):
+        column, score = top.columns[row, last], top.scores[row, last]
+        top.columns[row, last], top.scores[row, last] = top.columns[row, 0], top.scores[row, 0]
+        _sink(top, row, np.int64(0), last, column, score, ties)
+
+
+@kernel
+def _from_dense(scores: np.ndarray, banned: Csr, allowed: np.ndarray, ties: np.ndarray, top: Top) -> None:
+    width = scores.shape[1]
+    for row in range(len(scores)):
+        bar, start, ban, last_ban = _LOWEST, 0, banned.indptr[row] + 0, banned.indptr[row + 1]
+        while start < width:
+            lanes = splat(bar)
+            while start + LANES <= width and not reaches(load(scores, row, start), lanes):
+                start += LANES
+            for column in range(index(start), index(min(start + LANES, width))):
+                if scores[row, column] >= bar and allowed[column]:
+                    while ban < last_ban and banned.indices[ban] < np.int32(column):
+                        ban += 1
+                    if ban == last_ban or banned.indices[ban] != np.int32(column):
+                        bar = offer(top, row, np.int32(column), scores[row, column], ties)
+            start += LANES
+        settle(top, row, ties)
+
+
+@kernel
+def _from_sparse(scores: Csr, banned: Csr, allowed: np.ndarray, ties: np.ndarray, top: Top) -> None:
+    for row in range(len(top.lengths)):
+        bar = _LOWEST
+        for at in span(scores, row):
+            column = scores.indices[at]
+            if scores.data[at] >= bar and allowed[column] and search(banned, row, column) < 0:
+                bar = offer(top, row, column, scores.data[at], ties)
+        settle(top, row, ties)
+
+
+@kernel
+def from_order(order: np.ndarray, scores: np.ndarray, banned: Csr, listed: np.ndarray, top: Top) -> None:
+    """Continue each short row down `order`, at scores below its last. `listed` is all-false scratch, one per column."""
+    k = top.columns.shape[1]
+    for row in range(len(top.lengths)):
+        before = size = top.lengths[row] + 0
+        last = top.scores[row, size - 1] if size else np.float32(np.inf)
+        ceiling = last - abs(last) * 1e-6 - 1e-30 if size else np.inf
+        for at in range(before):
+            listed[top.columns[row, at]] = True
+        for at in range(len(order)):
+            if size == k:
+                break
+            if not listed[order[at]] and search(banned, row, order[at]) < 0:
+                top.columns[row, size], top.scores[row, size] = order[at], min(scores[at], ceiling)
+                size += 1
+        for at in range(before):
+            listed[top.columns[row, at]] = False
+        top.lengths[row] = size

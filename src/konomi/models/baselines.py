@@ -1,0 +1,82 @@
+"""What a recommender has to beat."""
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+
+from konomi.models.base import Cost, Model, Search, setting
+from konomi.models.scorers.plain import Chart, Habits, Noise
+from konomi.models.training import Context, Training
+
+
+class Random(Model):
+    """Seeded noise: the floor that any model must clear."""
+
+    cost: ClassVar[Cost] = "trivial"
+
+    def fit(self, train: Training, context: Context) -> Noise:
+        return Noise(context.seed())
+
+
+class Popular(Model):
+    """The items that most users have: the baseline of every verdict."""
+
+    cost: ClassVar[Cost] = "trivial"
+
+    def fit(self, train: Training, context: Context) -> Chart:
+        return Chart(train.counts.astype(np.float32))
+
+
+class Trending(Model):
+    """What is popular lately: each user counts for half as much with every half-life that has passed."""
+
+    cost: ClassVar[Cost] = "trivial"
+
+    half_life: Annotated[float | None, Search(0.002, 0.3, needs="times", per_span=True)] = setting(
+        None, "In days. By default 3% of the log's span.", gt=0
+    )
+
+    def unsuited(self, train: Training) -> str | None:
+        return "needs times, and this log has none" if train.times is None else None
+
+    def fit(self, train: Training, context: Context) -> Chart:
+        weights = train.faded(self.half_life or 0.03 * train.days or 1)
+        return Chart(train.matrix.column_sums(weights).astype(np.float32))
+
+
+class TopRated(Model):
+    """The highest mean ratings: (sum r + shrinkage mu) / (n_i + shrinkage)."""
+
+    name: ClassVar[str] = "top-rated"
+    kinds: ClassVar[tuple[str, ...]] = ("ratings",)
+    cost: ClassVar[Cost] = "trivial"
+
+    shrinkage: Annotated[float, Search(1, 1000)] = setting(0, "Ratings at the overall mean added to each item.", ge=0)
+
+    def fit(self, train: Training, context: Context) -> Chart:
+        return Chart(item_means(train, self.shrinkage))
+
+
+class BuyAgain(Model):
+    """The user's own items, most bought first and faded by time. It needs --repeats."""
+
+    name: ClassVar[str] = "buy-again"
+    kinds: ClassVar[tuple[str, ...]] = ("events",)
+    cost: ClassVar[Cost] = "trivial"
+
+    half_life: Annotated[float | None, Search(0.02, 3, needs="times", per_span=True)] = setting(
+        None, "In days. By default a quarter of the log's span.", gt=0
+    )
+
+    def unsuited(self, train: Training) -> str | None:
+        reason = None if train.repeats else "only recommends what the user already has; add --repeats"
+        return super().unsuited(train) or reason
+
+    def fit(self, train: Training, context: Context) -> Habits:
+        return Habits(self.half_life or train.days / 4 or 1.0)
+
+
+def item_means(train: Training, shrinkage: float = 0) -> np.ndarray:
+    """Each item's mean rating, or the overall mean where it has none."""
+    excess = train.matrix.column_sums(train.matrix.data) - train.mean * train.counts
+    return (train.mean + excess / np.maximum(train.counts + shrinkage, 1)).astype(np.float32)

@@ -1,0 +1,38 @@
+"""User and item biases."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from konomi.models.base import Cost, Model
+from konomi.models.scorers.factors import Factors, with_biases
+from konomi.models.scorers.votes import ITEM_DAMPING, USER_DAMPING
+from konomi.models.training import Context, Training
+
+
+class Bias(Model):
+    """mu + b_u + b_i: how generous the user is and how good the item, with no tastes.
+
+    Ten sweeps from zero, items first: b_i = sum(r - mu - b_u) / (10 + n_i), then b_u = sum(r - mu - b_i) / (15 + n_u).
+    Koren 2010, "Factor in the neighbors".
+    """
+
+    kinds: ClassVar[tuple[str, ...]] = ("ratings",)
+    cost: ClassVar[Cost] = "trivial"
+
+    def fit(self, train: Training, context: Context) -> Factors:
+        user_biases, baseline = biases(train)
+        users, items = with_biases(np.zeros((train.n_users, 0)), np.zeros((train.n_items, 0)), user_biases, baseline)
+        return Factors(users, items, 0, np.array([0.0, 1.0]), np.diag([USER_DAMPING, 1e18]), "ones")
+
+
+def biases(train: Training) -> tuple[np.ndarray, np.ndarray]:
+    """b_u, and mu + b_i."""
+    matrix, lengths = train.matrix, train.matrix.lengths
+    by_user = matrix.row_sums(matrix.data) - train.mean * lengths
+    by_item = matrix.column_sums(matrix.data) - train.mean * train.counts
+    present, users = matrix._replace(data=np.ones(train.n_rows)).scipy(), np.zeros(train.n_users)
+    for _ in range(10):
+        items = (by_item - present.T @ users) / (ITEM_DAMPING + train.counts)
+        users = (by_user - present @ items) / (USER_DAMPING + lengths)
+    return users.astype(np.float32), (train.mean + items).astype(np.float32)

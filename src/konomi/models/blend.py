@@ -1,0 +1,166 @@
+"""A weighted sum of other models."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import SerializeAsAny, model_validator
+
+from konomi.kernels import mixing, topk
+from konomi.kernels.csr import Csr
+from konomi.models.base import Model, setting
+from konomi.models.scorers.base import Scorer, Scores, Shape, at
+from konomi.models.training import Context, Histories, Input, Training
+
+POOL = 40
+TRAITS = 4
+
+
+class Blend(Model):
+    """The tuned models together, weighed by what predicted the validation rows.
+
+    For ranking, each member's scores are divided by the mean of its 40 best for that user, giving z. The blend is a
+    weighted sum of every z and its square root, and of the item's log popularity, two trends and share of likes. Each
+    weight has a second part that grows with the log of the history's length. For ratings, it is a weighted mean.
+    """
+
+    cost = "heavy"
+
+    members: tuple[SerializeAsAny[Model], ...] = setting(
+        (), "Specs, as [a|b]. A bare `blend` learns these and the weights."
+    )
+    weights: tuple[float, ...] = setting((), "One per member for ratings; for ranking, four per member and eight more.")
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if any(isinstance(member, Blend) for member in self.members):
+            raise ValueError("a blend cannot be a member of another")
+        if len(self.weights) not in (len(self.members), 4 * len(self.members) + 2 * TRAITS):
+            raise ValueError(
+                "it takes one weight per member for ratings, or for ranking four per member and eight more"
+            )
+        return self
+
+    def reads(self, train: Training) -> Input:
+        return "ratings" if len(self.weights) == len(self.members) else "presence"
+
+    def unsuited(self, train: Training) -> str | None:
+        for member in self.members:
+            if reason := member.unsuited(train):
+                return f"has a member, {member.name}, that {reason}"
+            if self.estimates(train) and not member.estimates(train):
+                return f"is a mean of estimated ratings, which its member {member.name} does not give"
+        return None if self.members else "has no members; give the bare name blend to have them learned"
+
+    def describes(self, train: Training) -> bool:
+        return any(member.describes(train) for member in self.members)
+
+    def memory(self, train: Training) -> int:
+        sizes = [member.memory(train) for member in self.members] or [0]
+        return max(sizes) + (sum(sizes) - max(sizes)) // 3  # the others are done with their scratch space by then
+
+    def work(self, train: Training) -> float:
+        return sum(member.work(train) for member in self.members)
+
+    def fit(self, train: Training, context: Context) -> "Average | Mixture":
+        def member(at: int) -> Scorer:
+            def step(done: int, total: int, scorer: object = None) -> None:
+                context.step(at * total + done, len(self.members) * total)
+
+            return self.members[at].fit(train, replace(context, step=step))
+
+        scorers, weights = tuple(map(member, range(len(self.members)))), np.array(self.weights, np.float32)
+        if self.estimates(train):
+            return Average(scorers, weights)
+        return Mixture(scorers, weights, _traits(train), float(np.log(train.matrix.lengths).mean()))
+
+
+@dataclass(frozen=True, eq=False)
+class _Team(Scorer):
+    members: tuple[Scorer, ...]
+
+    def vectors(self) -> np.ndarray | None:
+        return next((found for member in self.members if (found := member.vectors()) is not None), None)
+
+    def similar(self, items: np.ndarray) -> Scores | None:
+        return next((found for member in self.members if (found := member.similar(items)) is not None), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Average(_Team):
+    weights: Annotated[np.ndarray, Shape("weights")]
+
+    def __post_init__(self) -> None:
+        if len(self.weights) != len(self.members):
+            raise ValueError("the weights do not match the members")
+
+    def score(self, block: Histories) -> np.ndarray:
+        total = np.zeros((len(block.users), block.matrix.width), np.float32)
+        for member, weight in zip(self.members, self.weights, strict=True):
+            total += weight * member.score(block)
+        return total
+
+    def estimate(self, block: Histories, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
+        return self.weights @ np.array([member.estimate(block, pairs, times) for member in self.members])
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(_Team):
+    """Weights come in pairs: a constant, and a slope on the history's log length less `typical`."""
+
+    weights: Annotated[np.ndarray, Shape("weights")]  # for each member's z and its root, then for each trait
+    traits: Annotated[np.ndarray, Shape("traits items")]
+    typical: float
+
+    def __post_init__(self) -> None:
+        if len(self.weights) != 4 * len(self.members) + 2 * len(self.traits):
+            raise ValueError("the weights do not match the members")
+
+    def score(self, block: Histories) -> np.ndarray:
+        weights = self._lengths(block) @ self.weights.reshape(-1, 2).T
+        total = weights[:, 2 * len(self.members) :] @ self.traits
+        for place, member in enumerate(self.members):
+            scores = member.score(block)
+            mixing.add(total, scores, _best(scores, block)[1], weights[:, 2 * place : 2 * place + 2])
+        return total
+
+    def examples(self, block: Histories, extra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Per user, `extra` items followed by each member's best; and for each of those, what the weights multiply."""
+        scores = [member.score(block) for member in self.members]
+        tops, scales = zip(*(_best(each, block) for each in scores), strict=True)
+        items, rows = np.hstack([extra, *tops]), np.arange(len(extra))[:, None]
+        terms = []
+        for each, scale in zip(scores, scales, strict=True):
+            z = at(each, rows, items.clip(0)) * scale[:, None]
+            terms += [z, np.sqrt(z.clip(0))]
+        features = np.stack([*terms, *self.traits[:, items]], axis=2)[..., None] * self._lengths(block)[:, None, None]
+        return items, features.reshape(*items.shape, -1)
+
+    def _lengths(self, block: Histories) -> np.ndarray:
+        excess = np.log(np.maximum(block.matrix.lengths, 1)) - self.typical
+        return np.column_stack([np.ones(len(excess)), excess.clip(-3, 3)]).astype(np.float32)
+
+
+def _best(scores: Scores, block: Histories) -> tuple[np.ndarray, np.ndarray]:
+    """Each user's best unseen items, and 1 / the mean size of their scores."""
+    width = block.matrix.width
+    top = topk.choose(scores, POOL, block.matrix, np.ones(width, bool), np.arange(width, dtype=np.int32))
+    mean = np.abs(top.scores).sum(axis=1) / np.maximum(top.lengths, 1)
+    if isinstance(scores, Csr):  # one that only scores what the user has
+        mean = np.where(top.lengths > 0, mean, scores.row_sums(np.abs(scores.data)) / np.maximum(scores.lengths, 1))
+    return top.columns, np.divide(1, mean, out=np.zeros(len(mean), np.float32), where=mean > 1e-20)
+
+
+def _traits(train: Training) -> np.ndarray:
+    """Log popularity; the log of the count that fades over 1% and over 6% of the span; the shrunk share of likes."""
+    matrix, liked = train.matrix, train.matrix.data >= np.float32(train.liked)
+    trends = [
+        matrix.column_sums(train.faded(share * train.days)) if train.days else 0 * train.counts
+        for share in (0.01, 0.06)
+    ]
+    likes = (matrix.column_sums(liked) + 5 * liked.mean()) / (train.counts + 5) - liked.mean()
+    logs = [
+        np.log((counts + 0.1 * counts.mean()) / counts.mean()) if counts.any() else counts
+        for counts in (train.counts, *trends)
+    ]
+    return np.array([*(each / 4 for each in logs), 2 * likes], np.float32)

@@ -1,0 +1,54 @@
+"""Recommending by attributes alone."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from konomi.kernels import products
+from konomi.kernels.csr import Csr
+from konomi.models.base import Model, Recency, Sets
+from konomi.models.scorers.base import Shape
+from konomi.models.scorers.weights import ItemWeights
+from konomi.models.training import Context, Input, Training
+
+
+class Content(Model):
+    """Items whose attributes are like those of the user's items. It needs no history of an item.
+
+    An item's score is the summed cosine between its TF-IDF vector and those of the items in the history.
+    """
+
+    input: Sets = None
+    recency: Recency = None
+
+    def reads(self, train: Training) -> Input:
+        return self.input or "liked"
+
+    def describes(self, train: Training) -> bool:
+        return True
+
+    def unsuited(self, train: Training) -> str | None:
+        return super().unsuited(train) if train.item_features else "needs item attributes; give a table with --items"
+
+    def fit(self, train: Training, context: Context) -> "Profiles":
+        from sklearn.feature_extraction.text import TfidfTransformer
+
+        assert train.item_features
+        matrix, _, numeric = train.item_features
+        terms = Csr.from_scipy(TfidfTransformer().fit_transform(matrix.where(~numeric[matrix.indices]).scipy()))
+        return Profiles(self.reads(train), train.liked, self.recency, terms, terms.transpose())
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles(ItemWeights):
+    """Item weights W = T Tᵀ, kept as their two halves."""
+
+    terms: Annotated[Csr, Shape("items terms")]
+    items: Annotated[Csr, Shape("terms items")]
+
+    def spread(self, history: Csr) -> Csr:
+        return products.times_sparse(products.times_sparse(history, self.terms), self.items)
+
+    def between(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return (self.terms.take(sources).scipy() @ self.terms.take(targets).scipy().T).toarray()

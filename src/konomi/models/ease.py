@@ -1,0 +1,53 @@
+"""The closed-form linear autoencoder."""
+
+from typing import Annotated
+
+import numpy as np
+
+from konomi.kernels import inverse, products
+from konomi.models.base import Model, Recency, Search, Sets, setting
+from konomi.models.knn import co_occurrences
+from konomi.models.scorers.weights import DenseWeights, narrowed
+from konomi.models.training import Context, Training
+
+
+class EASE(Model):
+    """Each item as a linear function of all the others, solved in closed form.
+
+    P = (XᵀX + l2 I)⁻¹ and B_ij = -P_ij / P_jj with a zero diagonal; scores are XB (Steck 2019).
+    """
+
+    cost = "heavy"
+
+    input: Sets = None
+    l2: Annotated[float, Search(20, 10_000)] = setting(300, "The penalty on large weights.", ge=0.01)
+    recency: Recency = None
+    max_items: int = setting(16_000, "Only this many of the most popular items are covered.", ge=1)
+
+    def memory(self, train: Training) -> int:
+        return 4 * self._size(train) ** 2 + 16 * train.n_rows
+
+    def work(self, train: Training) -> float:
+        return self._size(train) ** 3 / 70 + co_occurrences(train) / 3
+
+    def fit(self, train: Training, context: Context) -> DenseWeights:
+        covered = np.sort(np.argsort(-train.counts, kind="stable")[: self._size(train)]).astype(np.int32)
+        input = self.reads(train)
+
+        def gram() -> np.ndarray:
+            matrix = train.read(input)
+            return products.lower_gram(
+                matrix if len(covered) == train.n_items else narrowed(matrix, covered), context.threads
+            )
+
+        weights = gram() if context.cache is None else context.shared(("gram", input, len(covered)), gram).copy()
+        weights.flat[:: len(covered) + 1] += self.l2
+        inverse.invert(weights, context.threads, context.step)
+        weights *= -1 / weights.diagonal()
+        np.fill_diagonal(weights, 0)
+        rated = np.count_nonzero(train.counts)
+        facts = {"covers": f"the {len(covered):,} most popular of {rated:,} items"} if len(covered) < rated else {}
+        return DenseWeights(input, train.liked, self.recency, weights, covered, train.n_items, facts=facts)
+
+    def _size(self, train: Training) -> int:
+        return min(self.max_items, int(np.count_nonzero(train.counts)))

@@ -1,0 +1,58 @@
+"""Implicit alternating least squares."""
+
+from typing import Annotated
+
+import numpy as np
+
+from konomi.kernels import als
+from konomi.models.base import Epochs, Factor, Model, Penalty, Search, Sets, setting
+from konomi.models.mf import start
+from konomi.models.scorers.factors import Factors
+from konomi.models.training import Context, Input, Training
+
+
+class IALS(Model):
+    """Matrix factorisation of who has what, by alternating least squares.
+
+    Minimises the sum over rows of w (p·q - 1)², plus alpha0 times the sum over all pairs of (p·q)², plus for each user
+    and item l2 (its rows + alpha0 times the size of the other side) times its squared length (Rendle et al. 2021).
+    """
+
+    cost = "heavy"
+
+    input: Sets = None
+    factors: Annotated[Factor, Search(16, 192)] = 64
+    epochs: Epochs = 10
+    l2: Annotated[Penalty, Search(0.001, 0.1)] = 0.01
+    alpha0: Annotated[float, Search(0.02, 2)] = setting(0.3, "The weight of the pairs that are not in the log.", gt=0)
+
+    def reads(self, train: Training) -> Input:
+        return self.input or ("counts" if train.kind == "events" else "presence")
+
+    def work(self, train: Training) -> float:
+        return self.epochs * self.factors * (0.8 * train.n_rows + 0.2 * self.factors * (train.n_users + train.n_items))
+
+    def fit(self, train: Training, context: Context) -> Factors:
+        by_user = train.read(self.reads(train))
+        by_item = by_user.transpose()
+        users, items = (
+            start(context.rng, side.lengths, self.factors, 0.1 / self.factors**0.5) for side in (by_user, by_item)
+        )
+        n_items = np.count_nonzero(train.counts)
+
+        def scorer() -> Factors:
+            p, q = users[:, : self.factors].copy(), items[:, : self.factors].copy()
+            penalty = self.alpha0 * ((q.T @ q) + self.l2 * n_items * np.eye(self.factors))
+            return Factors(
+                p, q, self.factors, np.zeros(self.factors), penalty, "values", self.l2, self.reads(train), train.liked
+            )
+
+        for epoch in range(self.epochs):
+            for own, other, rows, n_others in [
+                (users, items, by_user, n_items),
+                (items, users, by_item, train.n_users),
+            ]:
+                penalties = self.l2 * (rows.lengths + self.alpha0 * n_others)
+                als.improve(rows, other, self.alpha0 * (other.T @ other), penalties, 3, own, context.threads)
+            context.step(epoch + 1, self.epochs, scorer)
+        return scorer()

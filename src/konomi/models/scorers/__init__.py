@@ -1,0 +1,1 @@
+"""What models learn. A few scorers serve them all."""

@@ -1,0 +1,75 @@
+"""The interface of a scorer."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from konomi.kernels.csr import Csr
+from konomi.models.training import Histories
+
+# users x items, dense or sparse; or one number per item where all users get the same.
+# NaN, and a cell missing from a sparse block, mean that the model has nothing to say.
+Scores = np.ndarray | Csr
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Annotates a scorer's array or sparse matrix, so that one read from a file can be checked.
+
+    `users` and `items` are the training sizes; any other name stands for one size throughout a scorer.
+    """
+
+    axes: str  # such as "users factors"
+    dtype: str = "float32"
+    into: str | None = None  # the values are positions along this axis
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer(ABC):
+    """A frozen bundle of arrays, plain values and other scorers, which scores a block of users against all items."""
+
+    personal: ClassVar[bool] = True  # scores depend on the history
+    facts: dict[str, Any] = field(default_factory=dict, kw_only=True)  # worth telling the user; JSON values
+
+    @property
+    def dense(self) -> bool:
+        """Whether a block of scores takes users x items of memory."""
+        return True
+
+    @abstractmethod
+    def score(self, block: Histories) -> Scores:
+        """Unclipped float32 scores, higher being better. They are estimated ratings if the model says so."""
+
+    def estimate(self, block: Histories, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
+        """Unclipped ratings for the entries of `pairs`, which has a row for each user of the block."""
+        scores = self.score(block)
+        assert isinstance(scores, np.ndarray)
+        return scores[pairs.indices] if scores.ndim == 1 else scores[pairs.rows, pairs.indices]
+
+    def vectors(self) -> np.ndarray | None:
+        """items x factors, if the model places items in a space."""
+        return None
+
+    def similar(self, items: np.ndarray) -> Scores | None:
+        """These items x all items: how alike the model holds them to be, if it has a view."""
+        vectors = self.vectors()
+        if vectors is None:
+            return None
+        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        norms[norms == 0] = np.nan
+        return (vectors[items] / norms[items, None]) @ vectors.T / norms
+
+    def contributions(self, one: Histories, items: np.ndarray) -> np.ndarray | None:
+        """These items x one user's history: each history item's part in the score, where that can be said exactly."""
+        return None
+
+
+def at(scores: Scores, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Scores in any form at these cells, 0 where the model has nothing to say. The positions broadcast."""
+    rows, columns = np.broadcast_arrays(rows, columns)
+    if isinstance(scores, Csr):
+        found = scores.scipy()[rows.ravel(), columns.ravel()] if rows.size else np.zeros(0, np.float32)
+        return found.reshape(rows.shape)
+    return np.nan_to_num(scores[columns] if scores.ndim == 1 else scores[rows, columns])

@@ -1,0 +1,104 @@
+"""Scores as dot products."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from konomi.errors import KonomiError
+from konomi.kernels import products
+from konomi.kernels.csr import Csr
+from konomi.models.scorers.base import Scorer, Shape
+from konomi.models.training import Histories, Input, Training, read
+
+
+@dataclass(frozen=True, eq=False)
+class Factors(Scorer):
+    """score = p·q. The first `tastes` columns are factors; any others pair a bias with a 1.
+
+    Someone new gets p = prior + d from one solve over their history's values x and vectors q:
+    (penalty + n penalty_per_row I + sum w q qᵀ) d = sum (x - prior·q) q, with w as `weighing` says: 1, x or 0.
+    """
+
+    users: Annotated[np.ndarray, Shape("users columns")]
+    items: Annotated[np.ndarray, Shape("items columns")]
+    tastes: int
+    prior: Annotated[np.ndarray, Shape("columns", "float64")]
+    penalty: Annotated[np.ndarray, Shape("columns columns", "float64")]
+    weighing: Literal["ones", "values", "zeros"]
+    penalty_per_row: float = 0.0
+    input: Input = "ratings"
+    liked: float = 0.0
+
+    def score(self, block: Histories) -> np.ndarray:
+        users = self.user_vectors(block)
+        scores = users @ self.items.T
+        if self.input != "ratings":
+            scores[~users.any(axis=1)] = np.nan
+        return scores
+
+    def estimate(self, block: Histories, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
+        return products.at_cells(pairs, self.user_vectors(block), self.items)
+
+    def vectors(self) -> np.ndarray | None:
+        return self.items[:, : self.tastes] if self.tastes > 0 else None
+
+    def user_vectors(self, block: Histories) -> np.ndarray:
+        vectors = self.users.take(block.users, axis=0)
+        if len(new := (block.users < 0).nonzero()[0]):
+            matrix = read(block.matrix, self.input, self.liked)
+            for row in new:
+                vectors[row] = self._fold_in(*matrix.row(row))
+        return vectors
+
+    def _fold_in(self, items: np.ndarray, values: np.ndarray) -> np.ndarray:
+        q = self.items[items].astype(np.float64)
+        system = self.penalty + len(items) * self.penalty_per_row * np.eye(len(self.prior))
+        if self.weighing != "zeros":
+            system += (q.T * values if self.weighing == "values" else q.T) @ q
+        system.flat[:: len(system) + 1] += 1e-9  # never singular
+        return self.prior + np.linalg.solve(system, (values - q @ self.prior) @ q)
+
+
+def with_biases(
+    users: np.ndarray, items: np.ndarray, user_biases: np.ndarray, item_biases: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Vectors whose dot product adds both biases."""
+    return (
+        np.column_stack(
+            [users, user_biases, np.ones(len(users))],
+        ).astype(np.float32),
+        np.column_stack(
+            [items, np.ones(len(items)), item_biases],
+        ).astype(np.float32),
+    )
+
+
+def rating_factors(train: Training, users: np.ndarray, items: np.ndarray, tastes: int, **facts: Any) -> Factors:
+    """Factors that estimate ratings. Someone new is taken to be drawn from the same Gaussian as the trained users."""
+    sample = users[:: len(users) // 2000 + 1].astype(np.float64)
+    prior = sample.mean(axis=0)
+    covariance = (sample - prior).T @ (sample - prior) / len(sample)
+    noise = 0.6 * train.matrix.data[:: train.n_rows // 100_000 + 1].var() + 1e-6  # what tastes leave unexplained
+    covariance.flat[:: len(prior) + 1] += 1e-9 * (covariance.trace() + noise)
+    return Factors(_plain(users), _plain(items), tastes, prior, noise * np.linalg.inv(covariance), "ones", facts=facts)
+
+
+def ranking_factors(train: Training, users: np.ndarray, items: np.ndarray, tastes: int, input: Input) -> Factors:
+    """Factors learned from pairwise choices. Someone new gets the least-squares fit that `ials` would make."""
+    rated = items[train.counts > 0].astype(np.float64)
+    gram = rated.T @ rated
+    penalty = 0.3 * gram + 0.1 * np.eye(len(gram)) * np.median(gram.diagonal())
+    return Factors(
+        _plain(users), _plain(items), tastes, np.zeros(len(gram)), penalty, "values", 0.0, input, train.liked
+    )
+
+
+def check_finite(*arrays: np.ndarray) -> None:
+    """Stop a run whose steps have blown up."""
+    if not all(array.size == 0 or -1e8 < array.min() <= array.max() < 1e8 for array in arrays):
+        raise KonomiError("diverged; lower its learning_rate")
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32)

@@ -1,0 +1,60 @@
+"""Scorers that learn nothing of tastes."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+
+from konomi.kernels import noise
+from konomi.kernels.csr import Csr
+from konomi.models.scorers.base import Scorer, Shape
+from konomi.models.training import DAY, Histories
+
+
+@dataclass(frozen=True, eq=False)
+class Chart(Scorer):
+    """One score per item, the same for everybody."""
+
+    personal: ClassVar[bool] = False
+    scores: Annotated[np.ndarray, Shape("items")]
+
+    @property
+    def dense(self) -> bool:
+        return False
+
+    def score(self, block: Histories) -> np.ndarray:
+        return self.scores
+
+
+@dataclass(frozen=True, eq=False)
+class Noise(Scorer):
+    """Random scores, fixed for each user. Someone new is told apart by their history."""
+
+    personal: ClassVar[bool] = False
+    seed: int
+
+    def score(self, block: Histories) -> np.ndarray:
+        keys = np.where(block.users >= 0, block.users, -1 - block.matrix.row_sums(block.matrix.indices) % 2**30)
+        return noise.uniform(self.seed, keys[:, None], np.arange(block.matrix.width)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Habits(Scorer):
+    """The user's own damped counts, halved for each `half_life` days before their latest row."""
+
+    half_life: float
+
+    @property
+    def dense(self) -> bool:
+        return False
+
+    def score(self, block: Histories) -> Csr:
+        matrix = block.matrix
+        if block.times is None or not len(block.times):
+            return matrix.holding(np.log2(1 + matrix.data))
+        filled = matrix.lengths > 0
+        latest = np.repeat(np.maximum.reduceat(block.times, matrix.indptr[:-1][filled]), matrix.lengths[filled])
+        return matrix.holding(np.log2(1 + matrix.data) * np.exp2((block.times - latest) / (self.half_life * DAY)))
+
+    def contributions(self, one: Histories, items: np.ndarray) -> np.ndarray:
+        return (items[:, None] == one.matrix.indices) * self.score(one).data

@@ -1,0 +1,106 @@
+"""Scores as a sum, over the history, of item-to-item weights."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from konomi.kernels import products, sequence
+from konomi.kernels.csr import Csr
+from konomi.models.scorers.base import Scorer, Scores, Shape, at
+from konomi.models.training import Histories, Input, read
+
+
+@dataclass(frozen=True, eq=False)
+class ItemWeights(Scorer):
+    """score = x W, with x the history as `input` reads it, each item times exp(-steps back / recency)."""
+
+    input: Input
+    liked: float
+    recency: float | None
+
+    def spread(self, history: Csr) -> Scores:
+        raise NotImplementedError
+
+    def score(self, block: Histories) -> Scores:
+        return self.spread(weighed(block, self.input, self.liked, self.recency))
+
+    def similar(self, items: np.ndarray) -> Scores:
+        return self.spread(Csr.of(np.ones(len(items), np.int32), items, np.ones(len(items)), 0))
+
+    def contributions(self, one: Histories, items: np.ndarray) -> np.ndarray:
+        history, values = weighed(one, self.input, self.liked, self.recency).row(0)
+        parts = np.zeros((len(items), len(one.matrix.indices)), np.float32)
+        parts[:, np.searchsorted(one.matrix.indices, history)] = (self.between(history, items) * values[:, None]).T
+        return parts
+
+    def between(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """W at these rows and columns."""
+        return at(self.similar(sources), np.arange(len(sources))[:, None], targets)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseWeights(ItemWeights):
+    weights: Annotated[Csr, Shape("items items")]
+
+    @property
+    def dense(self) -> bool:
+        return False
+
+    def spread(self, history: Csr) -> Csr:
+        return products.times_sparse(history, self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseWeights(ItemWeights):
+    """Weights among some of the items. It has nothing to say of the others."""
+
+    weights: Annotated[np.ndarray, Shape("covered covered")]
+    covered: Annotated[np.ndarray, Shape("covered", "int32", into="items")]  # ascending
+    n_items: int
+
+    def spread(self, history: Csr) -> Scores:
+        whole = len(self.covered) == self.n_items
+        history = history if whole else narrowed(history, self.covered)
+        scores = products.times_dense(history, self.weights)
+        scores[history.lengths == 0] = np.nan
+        if whole:
+            return scores
+        if self.n_items <= 3 * len(self.covered):
+            wide = np.full((len(scores), self.n_items), np.nan, np.float32)
+            wide[:, self.covered] = scores
+            return wide
+        reached = history.lengths > 0
+        columns = np.tile(self.covered, reached.sum())
+        return Csr.of(reached * len(self.covered), columns, scores[reached].ravel(), self.n_items)
+
+    def between(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        (rows, has_row), (columns, has_column) = _places(self.covered, sources), _places(self.covered, targets)
+        return self.weights[rows[:, None], columns] * has_row[:, None] * has_column
+
+
+def weighed(block: Histories, input: Input, liked: float, recency: float | None) -> Csr:
+    """The histories as a linear model reads them."""
+    history = read(block.matrix, input, liked)
+    if recency is None or block.times is None:
+        return history
+    times = block.times[block.matrix.data >= np.float32(liked)] if input == "liked" else block.times
+    steps = sequence.steps_back(history.indptr, times)
+    filled = history.lengths > 0
+    # Counted from the latest items, so that a long history entered all at once does not fade to nothing.
+    steps -= np.repeat(np.minimum.reduceat(steps, history.indptr[:-1][filled]), history.lengths[filled])
+    fading = np.exp(-steps / np.float32(recency))
+    return history.holding(history.data * fading).where(fading > 1e-6)
+
+
+def narrowed(matrix: Csr, covered: np.ndarray) -> Csr:
+    """Only these columns, renumbered."""
+    places, present = _places(covered, matrix.indices)
+    return Csr(matrix.indptr, places, matrix.data, len(covered)).where(present)
+
+
+def _places(covered: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    table = np.full(covered.max(initial=0) + 2, -1, np.int32)
+    table[covered] = np.arange(len(covered))
+    places = table.take(items, mode="clip")
+    return places, places >= 0

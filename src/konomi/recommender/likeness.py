@@ -1,0 +1,90 @@
+"""Which items are alike: nearest items, the reasons behind a list, and the item map."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from konomi.kernels import products, topk
+from konomi.kernels.csr import Csr
+from konomi.models.scorers.base import Scores, at
+from konomi.models.training import Features, Histories
+from konomi.recommender.ranker import Ranker
+
+
+class Reasons(NamedTuple):
+    entries: list[np.ndarray]  # per listed item: positions in the history, weightiest first
+    exact: bool  # parts of the score itself, not merely similar items
+
+
+def by_model(ranker: Ranker, items: np.ndarray) -> Scores:
+    """These items x all items, in the model's view. One that has none gets the cosine of the items' sets of users."""
+    found = ranker.scorer.similar(items)
+    if found is not None:
+        return found
+    matrix, wanted = ranker.train.matrix, np.zeros(len(ranker.counts), bool)
+    wanted[items] = True
+    holders = matrix.where(wanted[matrix.indices]).holding(1).transpose().take(items)
+    return _cosine(holders, matrix.holding(1), np.sqrt(ranker.counts))
+
+
+def by_attributes(features: Features, items: np.ndarray) -> Scores:
+    matrix = features.matrix
+    return _cosine(matrix.take(items), matrix.transpose(), np.sqrt(matrix.row_sums(matrix.data**2)))
+
+
+def nearest(scores: Scores, item: int, k: int, allowed: np.ndarray, ranker: Ranker) -> tuple[np.ndarray, np.ndarray]:
+    """The best k of one row of similarities and their scores, never `item` itself."""
+    itself = Csr.of(np.ones(1, int), np.array([item]), np.ones(1), 0)
+    top = topk.choose(scores, min(k, len(allowed)), itself, allowed, ranker.ties)
+    return top.columns[0, : top.lengths[0]], top.scores[0, : top.lengths[0]]
+
+
+def reasons(ranker: Ranker, one: Histories, items: np.ndarray, most: int = 3) -> Reasons:
+    """For each of `items`, the entries of one user's history that speak for it most."""
+    history, values = one.matrix.row(0)
+    if not (ranker.scorer.personal and len(history) and len(items)):
+        return Reasons([history[:0]] * len(items), True)
+    parts = ranker.scorer.contributions(one, items)
+    exact = parts is not None
+    if parts is None:
+        liked = values >= np.float32(ranker.train.liked)
+        parts = at(by_model(ranker, items), np.arange(len(items))[:, None], history) * (liked | ~liked.any())
+    order = np.argsort(-parts, axis=1, kind="stable")[:, :most]
+    return Reasons([best[row[best] > 0] for row, best in zip(parts, order, strict=True)], exact)
+
+
+def model_map(ranker: Ranker, items: np.ndarray) -> np.ndarray:
+    """These items in two dimensions, from the model's factors or else from its similarities among them."""
+    vectors = ranker.scorer.vectors()
+    if vectors is not None:
+        return plane(vectors[items])
+    runs = np.array_split(items, len(items) // 128 + 1)
+    alike = np.concatenate([at(by_model(ranker, run), np.arange(len(run))[:, None], items) for run in runs])
+    np.fill_diagonal(alike, 0)
+    return plane(alike + alike.T)
+
+
+def attribute_map(features: Features, items: np.ndarray) -> np.ndarray:
+    rows = features.matrix.take(items)
+    return plane(rows.scipy()[:, np.unique(rows.indices)].toarray())
+
+
+def plane(vectors: np.ndarray) -> np.ndarray:
+    """The first two principal components of the vectors' directions, so that nearness means a high cosine."""
+    from scipy.linalg import eigh
+
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    centred = vectors / np.where(lengths > 0, lengths, 1)
+    centred = np.pad(centred - centred.mean(axis=0), [(0, 0), (0, max(0, 2 - vectors.shape[1]))])
+    if centred.shape[1] > max(len(centred), 2):
+        centred = np.linalg.qr(np.pad(centred, [(0, 1), (0, 0)]).T, mode="r").T[
+            :-1
+        ]  # the same distances, fewer columns
+    width = centred.shape[1]
+    points = centred @ eigh(centred.T @ centred, subset_by_index=[width - 2, width - 1])[1][:, ::-1]
+    return (points * np.where((points**3).sum(axis=0) < 0, -1, 1)).astype(np.float32)  # an axis's sign is arbitrary
+
+
+def _cosine(rows: Csr, columns: Csr, norms: np.ndarray) -> Csr:
+    dots = products.times_sparse(rows, columns)
+    return dots.holding(dots.data / np.sqrt(rows.row_sums(rows.data**2))[dots.rows] / norms[dots.indices])
