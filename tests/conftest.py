@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,19 @@ def real_data():
     if not os.environ.get("KONOMI_DATA"):
         pytest.skip("KONOMI_DATA is not set")
     return Path(os.environ["KONOMI_DATA"])
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """The machine's own Chromium, headless. CI must have one, so there its absence is a failure."""
+    program = shutil.which("chromium")
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    flags = ["--no-first-run", *(f"--disable-{name}" for name in quiet)]
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program, args=flags)
+        yield chromium
+        chromium.close()
