@@ -200,3 +200,8 @@ def test_ids_far_below_plain_numbers_stay_as_written(read, rows, late, separator
     items = ["5"] * 150 + late
     log = read(end.join(separator.join(["1", item, "3"]) for item in items) + end * trailing)
     assert [row[1] for row in rows(log)] == [item for item in items if item]
+
+
+def test_a_small_file_that_would_make_a_vast_table_is_refused(read):
+    with pytest.raises(KonomiError, match=r"The table of log\.csv holds more than"):
+        read("user,item" + ",x" * 2000 + "\n1,2" * 2_000_000)

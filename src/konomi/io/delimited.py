@@ -67,6 +67,8 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
     above = ends[start + has_header]
     widths = [len(row) for row in head[start:] if row]
     width = widths[0] if has_header else Counter(widths).most_common(1)[0][0]
+    if max(widths) > 100:  # short rows are padded, so a small file can make a vast table
+        limits.check_bytes(f"The table of {name}", 16 * max(widths) * (data.count(b"\n") or data.count(b"\r")))
     returns = carriage_returns(data)
     # Polars misreads these without a word: a lone CR, a space before a quote, columns lined up by spaces.
     odd = returns is None or (quoted and re.search(rf'(?m)(^|{re.escape(mark)}) +"[^"]', sample))
