@@ -11,15 +11,18 @@ from konomi.errors import KonomiError
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path to write, which then takes the place of `path`. Any failure leaves the old file."""
+def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[Path]:
+    """Yield a scratch path to write, which then takes the place of `path`. Any failure leaves the old file.
+
+    A file that is replaced keeps its permissions. A new `private` one is for its owner alone.
+    """
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise KonomiError(f"Cannot write {path}: it is not a plain file. Give the name of a file.")
     scratch = target.with_name(f".{secrets.token_hex(6)}.{target.name[-100:]}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        scratch.touch(exist_ok=False)
+        scratch.touch(0o600 if private else 0o666, exist_ok=False)
         try:
             if target.exists():
                 shutil.copymode(target, scratch)

@@ -1,5 +1,6 @@
 """A trained model as users meet it."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +16,7 @@ from konomi.kernels import pool
 from konomi.kernels.csr import merge
 from konomi.models.training import Features, Histories
 from konomi.progress import note
-from konomi.recommender import likeness
+from konomi.recommender import likeness, modelfile
 from konomi.recommender.catalog import Catalog, listed
 from konomi.recommender.prepare import features
 from konomi.recommender.ranker import Lists, Ranker
@@ -148,6 +149,10 @@ class Recommender:
             points = likeness.model_map(self.ranker, items)
         return pl.DataFrame({**self.catalog.columns(items), "x": points[:, 0], "y": points[:, 1]})
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, whole or not at all. It holds every user's history, so a new one is private."""
+        modelfile.write(path, modelfile.Contents(self.spec, self.ranker, self.user_ids, self.catalog, self.facts))
+
     def block(self, user: int, history: History) -> tuple[Histories, list[Any]]:
         """What is stored of a user (-1 for someone new) followed by `history`, and the items that were unknown."""
         train, given = self.ranker.train, history if isinstance(history, Mapping) else None
@@ -243,6 +248,11 @@ class Recommender:
             records += self.explanations(one, lists.items[row, filled[row]], lists.own[row])
         schema = {"because": pl.List(self.catalog.ids.dtype), "basis": pl.String, "reason": pl.String}
         return table.hstack(pl.DataFrame(records, schema=schema))
+
+
+def load_model(path: str | os.PathLike[str], *, threads: int | None = None) -> Recommender:
+    """Open a file that `Recommender.save` or `konomi train` wrote. This runs no code from the file."""
+    return Recommender(*modelfile.read(path), machine.threads(threads))
 
 
 def _checked(k: Any, name: str = "k") -> int:

@@ -24,6 +24,7 @@ class Shape:
     axes: str  # such as "users factors"
     dtype: str = "float32"
     into: str | None = None  # the values are positions along this axis
+    gaps: bool = False  # NaN may stand where the model has nothing to say
 
 
 @dataclass(frozen=True, eq=False)

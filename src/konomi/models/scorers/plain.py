@@ -16,7 +16,7 @@ class Chart(Scorer):
     """One score per item, the same for everybody."""
 
     personal: ClassVar[bool] = False
-    scores: Annotated[np.ndarray, Shape("items")]
+    scores: Annotated[np.ndarray, Shape("items", gaps=True)]
 
     @property
     def dense(self) -> bool:
