@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from konomi.evaluation.metrics import Metric
@@ -12,7 +12,7 @@ from konomi.experiments import blending, lineup
 from konomi.experiments.effort import Effort
 from konomi.experiments.jobs import Executor, Job, Part
 from konomi.experiments.lineup import Entry
-from konomi.experiments.tune import Tuned, plan, tune
+from konomi.experiments.tune import Plan, Tuned, plan, tune
 from konomi.models import Model
 
 
@@ -39,18 +39,17 @@ def contest(
     final: Callable[[Part, Model], Job] | None = None,
 ) -> Iterator[Outcome]:
     """Yield each entry's outcome as it ends. `blend` and `auto` come last, since they are made from the others."""
-    bench, plans, members = executor.bench, [], []
-    for heat in heats:
-        combined = [each for each in heat.entries if not each.model]
-        needed = combined or (effort.trials != 0 and any(each.bare and _tunable(each) for each in heat.entries))
-        plans.append(plan(bench, heat.part, heat.like, metric) if needed else None)
-        members.append(_members(executor, heat, metric) if combined else [])
+    members = [[] if all(each.model for each in heat.entries) else _members(executor, heat, metric) for heat in heats]
     entrants = [
         (at, each)
         for at, heat in enumerate(heats)
         for each in {each.label: each for each in heat.entries + members[at] if each.model}.values()
     ]
     seconds = (effort.budget or math.inf) * min(1, executor.width / (sum(_tunable(each) for _, each in entrants) or 1))
+
+    @cache
+    def planned(at: int) -> Plan | None:  # on demand, so that a cluster has jobs while later heats are being cut
+        return plan(executor.bench, heats[at].part, heats[at].like, metric)
 
     def finish(at: int, label: str, tuned: Tuned) -> Outcome:
         shown = final and label in [each.label for each in heats[at].entries]
@@ -63,11 +62,10 @@ def contest(
 
     def single(at: int, each: Entry) -> Outcome:
         assert each.model
-        tuned, validation = Tuned(each.model), plans[at]
-        if validation and not each.model.unsuited(validation.train) and (each.bare or each in members[at]):
-            mine = effort if each.bare else replace(effort, trials=0)
-            if (mine.trials != 0 and _tunable(each)) or each in members[at]:
-                tuned = tune(executor, each.model, validation, metric, mine, seconds)
+        tuned, mine = Tuned(each.model), effort if each.bare else replace(effort, trials=0)
+        validation = planned(at) if (mine.trials != 0 and _tunable(each)) or each in members[at] else None
+        if validation and not each.model.unsuited(validation.train):
+            tuned = tune(executor, each.model, validation, metric, mine, seconds)
         return finish(at, each.label, tuned)
 
     done: dict[tuple[int, str], Tuned] = {}
@@ -78,7 +76,7 @@ def contest(
 
     def together(at: int, label: str) -> Outcome:
         candidates = [done[at, each.label] for each in members[at]]
-        return finish(at, label, blending.combine(executor, candidates, plans[at], metric, always=label == "blend"))
+        return finish(at, label, blending.combine(executor, candidates, planned(at), metric, always=label == "blend"))
 
     last = [(at, each.label) for at, heat in enumerate(heats) for each in heat.entries if not each.model]
     for _, outcome in executor.each([(label, partial(together, at, label)) for at, label in last]):

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -24,7 +25,7 @@ from konomi.recommender import ranker
 from konomi.recommender.prepare import compact, training
 
 Done = TypeVar("Done")
-_SMALL_JOB = 150e6  # bytes
+SMALL_JOB = 150e6  # bytes
 _ROWS_KEPT = 12_000_000  # in cached tasks, though a test task and its validation are always kept
 
 
@@ -54,14 +55,17 @@ class Bench:
     step: Callable[[int, int], None] = lambda done, total: None
     _tasks: dict[Part, Task] = field(default_factory=dict)
     _derived: dict[Part, dict[Hashable, Any]] = field(default_factory=dict)
+    _cutting: dict[Part, Any] = field(default_factory=dict)
     _lock: Any = field(default_factory=threading.RLock)
 
     def task(self, part: Part) -> Task:
-        with self._lock:
-            task = self._tasks.pop(part, None) or self._cut(part)
-            self._tasks[part] = task
-            for old in list(self._tasks)[: -max(2, min(_ROWS_KEPT // len(self.log), 64))]:
-                del self._tasks[old]
+        with self._cutting.setdefault(part, threading.Lock()):  # only those who want the same task wait
+            task = self._tasks.get(part) or self._cut(part)
+            with self._lock:
+                self._tasks.pop(part, None)
+                self._tasks[part] = task
+                for old in list(self._tasks)[: -max(2, min(_ROWS_KEPT // len(self.log), 64))]:
+                    del self._tasks[old]
             return task
 
     def training_log(self, part: Part) -> Interactions:
@@ -85,8 +89,9 @@ class Bench:
         return ranker.fit(model, self.task(part).train, context, self.free_memory)
 
     def forget(self) -> None:
-        self._tasks.clear()
-        self._derived.clear()
+        with self._lock:
+            self._tasks.clear()
+            self._derived.clear()
 
     def _cut(self, part: Part) -> Task:
         if part.validation:
@@ -131,7 +136,7 @@ class Local:
 
     def map(self, jobs: list[Job], doing: str = "") -> list[Any]:
         # Small jobs run side by side, which beats sharing each among threads. Either way gives the same results.
-        together = min(len(jobs), self.bench.threads) if all(job.memory < _SMALL_JOB for job in jobs) else 1
+        together = min(len(jobs), self.bench.threads) if all(job.memory < SMALL_JOB for job in jobs) else 1
         interrupted = threading.Event()
 
         def step(done: int, total: int) -> None:
@@ -160,7 +165,15 @@ class Local:
 
 @contextmanager
 def executor(bench: Bench, cluster: Any) -> Iterator[Executor]:
-    yield Local(bench)
+    if cluster is None:
+        yield Local(bench)
+        return
+    if not find_spec("distributed"):
+        raise KonomiError("A cluster needs Dask. Install it with: pip install 'konomi[cluster]'.")
+    from konomi.experiments.cluster import connected
+
+    with connected(bench, cluster) as remote:
+        yield remote
 
 
 def failure(error: Exception) -> str:

@@ -1,0 +1,119 @@
+"""What runs on a Dask cluster's own machines."""
+
+import pickle
+import threading
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+import psutil
+from distributed import SchedulerPlugin, WorkerPlugin, get_worker
+
+from konomi import __version__, machine
+from konomi.errors import KonomiError
+from konomi.experiments.jobs import SMALL_JOB, Bench, Job
+from konomi.kernels import pool
+
+BYTES_PER_ROW = 100  # the log, its test and validation tasks, and the scratch space to cut them
+_USABLE = 0.75  # of a worker's memory limit; Dask pauses a worker at 0.8
+
+
+class Delivery(WorkerPlugin):
+    """The log. The scheduler hands a plug-in to each worker once, those that join later included."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.version, self.bench = __version__, None
+        self.parcel = cloudpickle.dumps((bench.log, bench.test, bench.liked, bench.repeats))
+
+    def setup(self, worker: Any) -> None:
+        self.lock, self.ended = threading.Lock(), False
+        # One per worker, however many runs share it.
+        self.cores = vars(worker).setdefault("_konomi_cores", _Cores(worker.state.nthreads))
+
+    def teardown(self, worker: Any) -> None:
+        self.ended = True
+
+    def opened(self) -> Bench:
+        with self.lock:
+            if self.bench is None:
+                log, test, liked, repeats = pickle.loads(self.parcel)
+                self.bench, self.parcel = Bench(log, test, liked, repeats, 1, step=self.step), b""  # type: ignore[assignment]
+        assert self.bench
+        return self.bench
+
+    def step(self, done: int, total: int) -> None:
+        if self.ended:  # Dask cannot stop a job that is running
+            raise CancelledError
+
+
+class Sweeper(SchedulerPlugin):
+    """Withdraws the log if the program that sent it is killed."""
+
+    def __init__(self, name: str, client: str) -> None:
+        self.name, self.client = name, client
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        if client == self.client:
+            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
+            scheduler.remove_plugin(self.name)
+
+
+class _Cores:
+    """A worker's threads, which jobs take in turn."""
+
+    def __init__(self, count: int) -> None:
+        self.count, self.queue, self.free = count, threading.Lock(), threading.Semaphore(count)
+
+    @contextmanager
+    def taken(self, count: int) -> Iterator[None]:
+        with self.queue:
+            for _ in range(count):
+                self.free.acquire()
+        try:
+            yield
+        finally:
+            self.free.release(count)
+
+
+class _Refusing(Bench):
+    def fit(self, *arguments: Any, **keywords: Any) -> Any:
+        raise KonomiError("killed each worker that ran it, probably for want of memory")
+
+
+def run(name: str, parcel: bytes, fatal: bool) -> Any:
+    """One job. As on one machine, small jobs run side by side, and a large one has all the threads and memory.
+
+    A job that has proved `fatal` to workers runs without fitting, so that it reports the failure in its own way.
+    """
+    worker = get_worker()
+    delivery: Any = worker.plugins[name]
+    if delivery.version != __version__:
+        raise mismatch(f"worker {worker.address}", __version__, delivery.version)
+    try:
+        job: Job = pickle.loads(parcel)
+    except (ImportError, AttributeError) as error:
+        raise KonomiError(
+            f"The worker {worker.address} cannot load your model: {error}. Install its module on every worker."
+        ) from None
+    limit, threads = worker.memory_manager.memory_limit, 1 if job.memory < SMALL_JOB else delivery.cores.count
+
+    def free_memory() -> int:
+        spare = int(_USABLE * limit) - psutil.Process().memory_info().rss if limit else machine.free_memory()
+        return max(min(spare, machine.free_memory()), 0)
+
+    bench = replace(delivery.opened(), threads=threads, free_memory=free_memory)
+    with delivery.cores.taken(threads), pool.serial_blas():
+        delivery.step(0, 1)
+        if free_memory() < job.memory + BYTES_PER_ROW * len(bench.log):  # what is kept can be made again
+            bench.forget()
+        return job.work(_Refusing(**vars(bench)) if fatal else bench)
+
+
+def mismatch(who: str, found: str | None, wanted: str) -> KonomiError:
+    return KonomiError(
+        f"The cluster's {who} has {f'konomi {found}' if found else 'no konomi'}, and this is konomi {wanted}. "
+        f"Install the same there: pip install 'konomi[cluster]=={wanted}'."
+    )
