@@ -14,9 +14,13 @@ from konomi.models.fm import FM
 from konomi.models.ials import IALS
 from konomi.models.knn import ItemKNN, UserKNN
 from konomi.models.mf import MF
+from konomi.models.ncf import NCF
 from konomi.models.next_item import NextItem
+from konomi.models.nmf import NMF
+from konomi.models.pca import PCA
 from konomi.models.rp3beta import RP3Beta
 from konomi.models.scorers.base import Scorer
+from konomi.models.svd import SVD
 from konomi.models.training import Context, Histories, Training
 
 _MODELS: list[type[Model]] = [
@@ -36,6 +40,10 @@ _MODELS: list[type[Model]] = [
     FM,
     IALS,
     BPR,
+    NMF,
+    PCA,
+    SVD,
+    NCF,
     Blend,
 ]
 REGISTRY = {model.name: model for model in _MODELS}

@@ -1,0 +1,45 @@
+"""Neural collaborative filtering. PyTorch trains it, and is not needed to use it."""
+
+from importlib.util import find_spec
+from typing import Annotated, ClassVar
+
+from konomi.models.base import Epochs, Factor, Model, Penalty, Rate, Search, setting
+from konomi.models.scorers.network import Network
+from konomi.models.training import Context, Training
+
+BATCHES = 10  # per epoch. Each reads all the other rows as its input, so more of them would cost more than they gain.
+
+
+class NCF(Model):
+    """Two small networks, one reading a user's ratings and one an item's: m_i + the dot product of their outputs.
+
+    After Xue et al. 2017, on ratings less the item's mean, with the squared error on observed cells. A batch's own
+    cells are hidden from both networks and from m_i, which would otherwise give them away. It trains on a GPU where
+    PyTorch finds one.
+    """
+
+    kinds: ClassVar[tuple[str, ...]] = ("ratings",)
+    cost = "heavy"
+
+    factors: Annotated[Factor, Search(4, 32)] = 8
+    hidden: int = setting(32, "The units in each network's hidden layer.", ge=1, le=4096)
+    epochs: Annotated[Epochs, Search(10, 60)] = 20
+    learning_rate: Annotated[Rate, Search(0.003, 0.03)] = 0.01
+    l2: Annotated[Penalty, Search(0.05, 5)] = 1.0
+    dropout: Annotated[float, Search(0.1, 0.7)] = setting(0.3, "The share of inputs hidden at each step.", ge=0, lt=1)
+
+    def unsuited(self, train: Training) -> str | None:
+        missing = None if find_spec("torch") else 'needs PyTorch; in konomi\'s folder, run pip install ".[neural]"'
+        return super().unsuited(train) or missing
+
+    def work(self, train: Training) -> float:
+        return self.epochs * BATCHES * (1.5e6 + train.n_rows * (40 + self.hidden))
+
+    def memory(self, train: Training) -> int:
+        weights = (train.n_users + train.n_items) * (40 * self.hidden + 16 * self.factors)
+        return train.n_rows * (80 + 24 * self.factors // BATCHES) + weights
+
+    def fit(self, train: Training, context: Context) -> Network:
+        from konomi.models.towers import learn
+
+        return learn(self, train, context)

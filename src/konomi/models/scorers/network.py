@@ -1,0 +1,41 @@
+"""Scores from a trained network, in plain arrays."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from konomi.kernels import products
+from konomi.kernels.csr import Csr
+from konomi.models.scorers.base import Scorer, Shape
+from konomi.models.training import Histories
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Scorer):
+    """m_i + tower(history)·q_i. The items' tower has done its work, and only its outputs q are kept.
+
+    The users' tower is relu(x first + first_bias) second + second_bias, with x = (r - m_i) / sqrt(n_u).
+    """
+
+    means: Annotated[np.ndarray, Shape("items")]
+    first: Annotated[np.ndarray, Shape("items hidden")]
+    first_bias: Annotated[np.ndarray, Shape("hidden")]
+    second: Annotated[np.ndarray, Shape("hidden factors")]
+    second_bias: Annotated[np.ndarray, Shape("factors")]
+    items: Annotated[np.ndarray, Shape("items factors")]
+
+    def score(self, block: Histories) -> np.ndarray:
+        return self._tower(block.matrix) @ self.items.T + self.means
+
+    def estimate(self, block: Histories, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
+        return products.at_cells(pairs, self._tower(block.matrix), self.items) + self.means[pairs.indices]
+
+    def vectors(self) -> np.ndarray:
+        return self.items - self.items.mean(axis=0)  # what all items share would make every cosine near 1
+
+    def _tower(self, rows: Csr) -> np.ndarray:
+        inputs = rows.holding((rows.data - self.means[rows.indices]) / np.sqrt(rows.lengths[rows.rows]))
+        return (
+            np.maximum(products.times_dense(inputs, self.first) + self.first_bias, 0) @ self.second + self.second_bias
+        )
