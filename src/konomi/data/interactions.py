@@ -1,10 +1,13 @@
 """A log as it was read: one entry per row, with the users' own ids kept to the side."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 import polars as pl
+
+from konomi.errors import KonomiError
 
 Kind = Literal["ratings", "events"]
 
@@ -52,6 +55,15 @@ class Interactions:
     def scale(self) -> tuple[float, float]:
         """The lowest and the highest value."""
         return float(str(self.values.min())), float(str(self.values.max()))  # str: float32's 0.1 stays 0.1
+
+    def liked(self, given: float | None = None) -> float:
+        """The lowest value that counts as liked: by default the top quarter of the scale, and every event."""
+        if given is not None and not (isinstance(given, int | float | np.number) and math.isfinite(given)):
+            raise KonomiError(f"--liked must be a number; got {given!r}.")
+        if given is not None:
+            return float(given)
+        low, high = self.scale
+        return low + 0.75 * (high - low) if self.kind == "ratings" else 0.0
 
     def take(self, rows: np.ndarray) -> Self:
         """The log with only these rows, given as a mask or as positions. Ids keep their positions."""

@@ -7,21 +7,18 @@ from typing import Any
 import numpy as np
 
 from konomi.data.interactions import Interactions
-from konomi.errors import KonomiError
 from konomi.text import count, duration
 
 
 def summarize(log: Interactions, liked: float | None = None) -> dict[str, Any]:
     """Figures for JSON. Users and items are those with a row; `liked` is the least rating that counts as liked."""
-    if liked is not None and not math.isfinite(liked):
-        raise KonomiError(f"--liked must be a number; got {liked}.")
     per_user, per_item = (counts[counts > 0] for counts in (np.bincount(log.users), np.bincount(log.items)))
     pairs = log.users.astype(np.int64) * len(log.item_ids) + log.items
     pairs.sort()
     repeats = int(np.count_nonzero(pairs[1:] == pairs[:-1]))
     low, high = log.scale
     ratings = log.kind == "ratings"
-    threshold = low + 0.75 * (high - low) if liked is None else liked
+    threshold = log.liked(liked)
     return {
         "source": log.source,
         "kind": log.kind,

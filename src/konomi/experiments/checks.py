@@ -13,7 +13,6 @@ from konomi.evaluation.cohorts import Cohort
 from konomi.evaluation.metrics import Metric
 from konomi.evaluation.splits import Split
 from konomi.experiments.jobs import Bench
-from konomi.recommender.prepare import liked_from
 
 
 def bench(
@@ -28,7 +27,7 @@ def bench(
         raise KonomiError(
             "--liked is for ratings, and this log holds events, which all count. Leave it out, or give --kind ratings."
         )
-    if liked is not None and np.float32(liked_from(log, liked)) > log.values.max():
+    if liked is not None and np.float32(log.liked(liked)) > log.values.max():
         raise KonomiError(f"No rating reaches --liked {liked:g}: they run from {log.scale[0]:g} to {log.scale[1]:g}.")
     if test is not None:
         test = test if isinstance(test, Interactions) else _load(test, log)
@@ -41,7 +40,7 @@ def resolved(split: Split, bench: Bench, cohort: Cohort, seed: int) -> tuple[Spl
     if split.kind != "auto":
         return split, None
     log = cohort.of(bench.log, seed)
-    return protocol.automatic(log, liked_from(log, bench.liked), seed)
+    return protocol.automatic(log, log.liked(bench.liked), seed)
 
 
 def _load(source: Any, like: Interactions | None) -> Interactions:

@@ -5,6 +5,7 @@ import re
 from konomi.errors import KonomiError, unknown
 from konomi.models.base import Model, Search, setting
 from konomi.models.baselines import BuyAgain, Popular, Random, TopRated, Trending
+from konomi.models.bayes_fm import BayesFM
 from konomi.models.bias import Bias
 from konomi.models.blend import Blend
 from konomi.models.bpr import BPR
@@ -38,6 +39,7 @@ _MODELS: list[type[Model]] = [
     Content,
     MF,
     FM,
+    BayesFM,
     IALS,
     BPR,
     NMF,

@@ -1,6 +1,5 @@
 """From a log to the arrays that models learn from."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,19 +7,8 @@ import polars as pl
 
 from konomi.data.attributes import encode
 from konomi.data.interactions import Interactions
-from konomi.errors import KonomiError
 from konomi.kernels.csr import Csr, merge
 from konomi.models.training import Features, Training
-
-
-def liked_from(log: Interactions, liked: float | None) -> float:
-    """The lowest value that counts as liked: by default the top quarter of the scale, and every event."""
-    if liked is not None and not (isinstance(liked, int | float | np.number) and math.isfinite(liked)):
-        raise KonomiError(f"liked must be a number; got {liked!r}.")
-    if log.kind == "events" and liked is None:
-        return 0.0
-    low, high = log.scale
-    return low + 0.75 * (high - low) if liked is None else float(liked)
 
 
 def compact(log: Interactions) -> Interactions:
@@ -54,7 +42,7 @@ def training(log: Interactions, liked: float | None, repeats: bool) -> Training:
     shape = len(log.user_ids), len(log.item_ids)
     matrix, times = merge(log.users, log.items, log.values, log.times, shape, add=log.kind == "events")
     sides = features(log.user_attributes), features(_with_tags(log))
-    return Training(log.kind, matrix, times, log.scale, liked_from(log, liked), repeats, *sides)
+    return Training(log.kind, matrix, times, log.scale, log.liked(liked), repeats, *sides)
 
 
 def features(table: pl.DataFrame | None, *, bins: bool = True) -> Features | None:
