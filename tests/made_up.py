@@ -1,0 +1,102 @@
+"""Small logs, matrices and models for the core's tests."""
+
+import os
+import time
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from hypothesis import strategies
+from scipy.sparse import csr_array
+
+import konomi
+from konomi.kernels.csr import Csr
+from konomi.models import Model, Search, setting
+from konomi.models.scorers.plain import Chart
+
+rngs = strategies.integers(0, 2**32).map(np.random.default_rng)
+widths = strategies.sampled_from([1, 2, 7, 8, 9, 17, 63, 64, 77, 131])
+
+
+def cells(rng, rows, width, density=0.3):
+    """A dense matrix of the values 1 to 5, so full of ties, with 0 for missing. A fifth of its rows are empty."""
+    present = (rng.random((rows, width)) < density) & (rng.random((rows, 1)) < 0.8)
+    return (present * rng.integers(1, 6, (rows, width))).astype(np.float32)
+
+
+def sparse(dense):
+    return Csr.from_scipy(csr_array(dense))
+
+
+def dense(matrix):
+    return matrix.scipy().toarray()
+
+
+def log(users, items, values=None, seconds=None, kind=None):
+    """A log from columns: ratings if there are values, else events."""
+    columns = {"user_id": users, "item_id": items}
+    kind = kind or ("events" if values is None else "ratings")
+    if values is not None:
+        columns["rating" if kind == "ratings" else "count"] = np.asarray(values, float)
+    if seconds is not None:
+        columns["timestamp"] = np.asarray(seconds, np.int64) + 1_600_000_000
+    return konomi.load(pl.DataFrame(columns), kind=kind)
+
+
+def rows(log):
+    """A log's rows as a sorted list of (user id, item id, value, time)."""
+    times = [0] * len(log) if log.times is None else log.times.tolist()
+    ids = log.user_ids.gather(log.users), log.item_ids.gather(log.items)
+    return sorted(zip(*ids, log.values.tolist(), times, strict=True))
+
+
+def figures(result, metric="ndcg@10"):
+    return dict(result.table.filter(pl.col("metric") == metric).select("model", "value").iter_rows())
+
+
+def runs(result):
+    return {run.name: run for run in result.cohorts[0].runs}
+
+
+class Power(Model):
+    """Popularity to a power: a model as a user would write one."""
+
+    power: Annotated[float, Search(0, 2)] = setting(0, "At 0 all items tie.")
+
+    def fit(self, train, context):
+        return Chart(train.counts.astype(np.float32) ** self.power)
+
+
+class Greedy(Power):
+    """Claims memory that it does not use."""
+
+    gigabytes: float = 1e6
+
+    def memory(self, train):
+        return int(self.gigabytes * 1e9)
+
+
+class Waiting(Power):
+    """Leaves a file named after its process in `folder`, then waits until one named `go` is there too."""
+
+    folder: str = ""
+
+    def fit(self, train, context):
+        Path(self.folder, f"{os.getpid()}.started").touch()
+        try:
+            while not Path(self.folder, "go").exists():
+                context.step(0, 1)
+                time.sleep(0.02)
+        finally:
+            Path(self.folder, "ended").touch()
+        return super().fit(train, context)
+
+
+def until(condition, seconds=120):
+    """What `condition` returns, once that is true. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
