@@ -144,7 +144,7 @@ def _study(seed: int, ranges: dict[str, Search], model: Model) -> "tuple[optuna.
     for key, each in ranges.items():
         if each.choices:
             space[key] = distributions.CategoricalDistribution(each.choices)
-        elif "int" in str(type(model).model_fields[key].annotation):
+        elif _is_whole(model, key):
             space[key] = distributions.IntDistribution(int(each.low), int(each.high), log=each.low > 0)
         else:
             space[key] = distributions.FloatDistribution(each.low, each.high, log=each.low > 0)
@@ -154,6 +154,11 @@ def _study(seed: int, ranges: dict[str, Search], model: Model) -> "tuple[optuna.
     for start in _starts(model, ranges):
         study.enqueue_trial(start)
     return study, space
+
+
+def _is_whole(model: Model, key: str) -> bool:
+    schema = model.model_json_schema()["properties"][key]
+    return schema.get("anyOf", [schema])[0].get("type") == "integer"
 
 
 def _not_ours(record: logging.LogRecord) -> bool:
@@ -170,7 +175,8 @@ def _starts(model: Model, ranges: dict[str, Search]) -> list[dict[str, Any]]:
             return value if value in each.choices else each.choices[0]
         if value is None:
             value = each.high if key == "recency" else math.sqrt(each.low * each.high)
-        return min(max(value, each.low), each.high)
+        value = min(max(value, each.low), each.high)
+        return round(value) if _is_whole(model, key) else value
 
     base = {key: usual(key, each) for key, each in ranges.items()}
     starts = [base | {"input": choice} for choice in ranges["input"].choices[1:]] if "input" in ranges else []
