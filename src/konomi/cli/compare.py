@@ -1,17 +1,13 @@
 """konomi compare"""
 
 import json
-import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from konomi.cli import options
 from konomi.cli.reading import Source, reads_data
 from konomi.progress import note
-
-if TYPE_CHECKING:
-    from konomi.experiments.result import Result
 
 
 @reads_data
@@ -32,12 +28,17 @@ def compare(
     seed: options.Seed = 0,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
+    out: options.Out = "konomi-results",
+    show_ids: options.ShowIds = False,
     as_json: options.Json = False,
 ) -> None:
     """Find out which recommender works best on a log, for whom and how surely."""
     from konomi.cli.scoreboard import show
     from konomi.experiments.compare import compare as run
+    from konomi.report.recipes import Recipes
+    from konomi.report.write import check_folder, write_results
 
+    check_folder(out)
     log = data.load()
     result = run(
         log,
@@ -54,21 +55,15 @@ def compare(
         threads=threads,
         cluster=cluster,
     )
-    if as_json:
-        print(json.dumps(result.to_dict(), indent=2))
-    else:
-        show(result, train_command(result, data))
+    recipes = Recipes(data.arguments, test)
+    try:
+        report = write_results(result, out, show_ids=show_ids, recipes=recipes)
+    finally:  # a full disk must not cost the answer too
+        if as_json:
+            print(json.dumps(result.to_dict(), indent=2))
+        else:
+            show(result, recipes.train(result))
+    note(f"The report is in {report}")
     if result.interrupted:
         note("Interrupted: this holds only the models that had finished.")
         raise typer.Exit(130)
-
-
-def train_command(result: "Result", data: Source) -> str:
-    """The command line that trains the winner on all of the data."""
-    words, settings = ["konomi", "train", *data.arguments, "--model", str(result.best)], result.settings
-    cohort = result.cohorts[0]
-    if cohort.verdict.pick == "blend" and not settings["models"]:  # its weights are long, and best learned afresh
-        words[-1:] = ["blend", *["--split", cohort.split] * (cohort.split != "given"), "--metric", settings["metric"]]
-    words += ["--liked", f"{settings['liked']:g}"] if settings["liked"] is not None else []
-    words += ["--seed", str(settings["seed"])] if settings["seed"] else []
-    return shlex.join([*words, *["--repeats"] * settings["repeats"], "--out", "model.konomi"])

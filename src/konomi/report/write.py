@@ -1,0 +1,163 @@
+"""Pages and the results folder on disk. Every file says that konomi made it, and only such files are replaced."""
+
+import io
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from konomi.data.summary import facts
+from konomi.errors import KonomiError
+from konomi.experiments.result import Result
+from konomi.files import replacing
+from konomi.report import comparison, curves, item_map
+from konomi.report.recipes import Recipes
+from konomi.report.render import render
+
+if TYPE_CHECKING:
+    from konomi.experiments.study import Study
+    from konomi.recommender.recommender import Recommender
+
+Where = str | os.PathLike[str]
+REPORT, FIGURES, SCORES = "report.html", "results.json", "user-scores.parquet"
+
+
+def write_report(
+    result: "Result | Study", path: Where, *, show_ids: bool = False, recipes: Recipes | None = None
+) -> None:
+    """Write a comparison or a study as one HTML file that works offline. It holds no user ids unless `show_ids`."""
+    check_page(path)
+    _write({Path(path): partial(_text, _report(result, show_ids, recipes))})
+
+
+def write_results(
+    result: "Result | Study", folder: Where, *, show_ids: bool = False, recipes: Recipes | None = None
+) -> Path:
+    """Write the report, the figures as JSON and the per-user scores as Parquet, and return the report's path."""
+    check_folder(folder)
+    figures = json.dumps({"generator": "konomi", **result.to_dict()}, indent=2, ensure_ascii=False)
+    scores = result.user_scores if show_ids else _anonymous(result.user_scores)
+    _write(
+        {
+            Path(folder, REPORT): partial(_text, _report(result, show_ids, recipes)),
+            Path(folder, FIGURES): partial(_text, f"{figures}\n"),
+            Path(folder, SCORES): partial(_parquet, scores),
+        }
+    )
+    return Path(folder, REPORT)
+
+
+def write_map(model: "Recommender", path: Where, limit: int = 1000) -> None:
+    """Write a page that maps the model's `limit` most popular items, beside their attributes if it has those."""
+    check_page(path)
+    items, catalog = model.ranker.by_popularity[:limit], model.catalog
+    maps = {model.info["model"]: model.map(limit)}
+    with suppress(KonomiError):  # it has no attributes to map
+        maps["true attributes"] = model.map(limit, by="attributes")
+    drawing = item_map.drawing(
+        [catalog.label(item) for item in items],
+        model.ranker.counts[items],
+        None if catalog.attributes is None else catalog.attributes[items],
+        {title: table.select("x", "y").to_numpy() for title, table in maps.items()},
+    )
+    _write({Path(path): partial(_text, render("map.html", spec=model.spec, drawing=drawing))})
+
+
+def check_page(path: Where) -> None:
+    """Refuse now what could not be written later."""
+    _check(Path(path), _is_page, "Choose another name")
+
+
+def check_folder(folder: Where) -> None:
+    """Refuse now what could not be written later."""
+    for name, is_ours in {REPORT: _is_page, FIGURES: _is_figures, SCORES: _is_scores}.items():
+        _check(Path(folder, name), is_ours, "Choose another folder with --out")
+
+
+def arranged(result: "Result | Study") -> dict[str, Any]:
+    """What the templates need of a result. `verb` is the command that made it."""
+    if isinstance(result, Result):
+        return {"verb": "compare", "result": result, **comparison.view(result)}
+    if not hasattr(result, "axis_title"):
+        raise KonomiError(f"A report shows what konomi.compare or konomi.study returns; got {type(result).__name__}.")
+    return {"verb": "study", "result": result, **curves.view(result)}
+
+
+def _report(result: "Result | Study", show_ids: bool, recipes: Recipes | None) -> str:
+    values = arranged(result) | {"show_ids": show_ids, "recipes": recipes or Recipes()}
+    return render(f"{values['verb']}.html", facts=facts(result.data), **values)
+
+
+def _anonymous(scores: pl.DataFrame) -> pl.DataFrame:
+    """With a number in place of each id, the same on all of a user's rows.
+
+    Numbers and row order follow from the scores alone: the order of the ids would give the ids away.
+    """
+    marks = scores.select("user_id", mark=scores.drop("user_id").hash_rows() // 2**24)
+    numbers = marks.group_by("user_id").sum().sort("mark").select("user_id").with_row_index("user", 1)
+    order = [name if name != "user_id" else "user" for name in scores.columns]
+    return scores.join(numbers, "user_id", maintain_order="left").select(order).sort("user", maintain_order=True)
+
+
+def _write(files: dict[Path, Callable[[Path], None]]) -> None:
+    """No file takes its place until all are written."""
+
+    def together() -> None:
+        with ExitStack() as stack:
+            for path, write in files.items():
+                write(stack.enter_context(replacing(path)))
+
+    # Ctrl-C reaches only the main thread, so it cannot fall between one file's renaming and the next.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(together).result()
+
+
+def _text(content: str, path: Path) -> None:
+    path.write_bytes(content.encode(errors="backslashreplace"))  # a file's name need not be valid Unicode
+
+
+def _parquet(table: pl.DataFrame, path: Path) -> None:
+    content = io.BytesIO()  # so that a full disk is an OSError, not one of Polars' own
+    table.write_parquet(content, metadata={"generator": "konomi"})
+    path.write_bytes(content.getbuffer())
+
+
+def _check(path: Path, is_ours: Callable[[Path], bool], fix: str) -> None:
+    try:
+        target = Path(os.path.realpath(path.expanduser()))
+        if target.exists() and not (target.is_file() and (not target.stat().st_size or is_ours(target))):
+            raise KonomiError(f"{path} exists and is not konomi's to replace. {fix}, or move it away.")
+        folder = next(each for each in target.parents if each.exists())
+        if not folder.is_dir():
+            raise KonomiError(f"Cannot write {path}: {folder.name} is a file, not a folder. {fix}.")
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise KonomiError(f"Cannot write {path}: {error.strerror or error}. {fix}.") from error
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(200)
+
+
+def _is_page(path: Path) -> bool:
+    return b'<meta name="generator" content="konomi">' in _head(path)
+
+
+def _is_figures(path: Path) -> bool:
+    return _head(path).split()[:3] == [b"{", b'"generator":', b'"konomi",']
+
+
+def _is_scores(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return pl.read_parquet_metadata(file).get("generator") == "konomi"
+    except pl.exceptions.PolarsError:
+        return False
