@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from konomi.recommender.recommender import Recommender as Recommender
     from konomi.recommender.recommender import load_model as load_model
     from konomi.report.write import write_report as write_report
+    from konomi.report.write import write_results as write_results
 
 __version__ = "0.1.0"
 
@@ -34,6 +35,7 @@ _HOMES = {
     "study": "experiments.study",
     "train": "experiments.train",
     "write_report": "report.write",
+    "write_results": "report.write",
 }
 __all__ = ["KonomiError", "models"]
 __all__ += _HOMES

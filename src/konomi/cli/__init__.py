@@ -7,6 +7,7 @@ import typer
 from konomi.cli.compare import compare
 from konomi.cli.generate import generate
 from konomi.cli.inspect import inspect
+from konomi.cli.map import item_map
 from konomi.cli.models import models
 from konomi.errors import KonomiError
 from konomi.progress import note
@@ -19,6 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(compare)
+app.command("map")(item_map)
 app.command()(models)
 app.command()(generate)
 app.command()(inspect)

@@ -24,16 +24,16 @@ class Axis:
 
     @classmethod
     def linear(cls, values: Iterable[float | None], from_zero: bool) -> "Axis":
-        """Round ends and at most six round ticks."""
+        """A little wider than the values, with a few round ticks."""
         known = [each for each in values if each is not None] + [0.0] * from_zero or [0.0]
         low, high = min(known), max(known)
-        span = high - low if high - low > 1e-9 else abs(high) or 1
-        power = math.floor(math.log10(span / 4))
-        step = next(each * 10.0**power for each in (1, 2, 5, 10, 20) if span <= 4.5 * each * 10.0**power)
-        first = math.floor(low / step)
-        marks = [at * step for at in range(first, max(math.ceil(high / step), first + 1) + 1)]
+        margin = 0.04 * (high - low if high - low > 1e-9 else abs(high) or 25)
+        low, high = max(low - margin, min(low, 0)), high + margin
+        power = math.floor(math.log10((high - low) / 5.5))
+        step = next(each * 10.0**power for each in (1, 2, 5, 10, 20) if high - low <= 5.5 * each * 10.0**power)
+        marks = [at * step for at in range(math.ceil(low / step), math.floor(high / step) + 1)]
         digits = max(0, -math.floor(math.log10(step) + 1e-9))
-        return cls(marks[0], marks[-1], {mark: f"{mark:,.{digits}f}" if mark else "0" for mark in marks})
+        return cls(low, high, {mark: f"{mark:,.{digits}f}" if mark else "0" for mark in marks})
 
     @classmethod
     def of_seconds(cls, values: list[float]) -> "Axis":
@@ -82,12 +82,21 @@ def bounds(rows: Iterable[dict[str, Any]]) -> list[float | None]:
     return [row[key] for row in rows for key in ("value", "low", "high")]
 
 
-def short_names(names: Iterable[str]) -> dict[str, str]:
-    """A label for each model. Long specs become `user-knn #1`, `user-knn #2`, and are spelled out beside those."""
-    labels, taken = {}, dict[str, int]()
-    for name in dict.fromkeys(names):
-        labels[name], family = name, name.partition(":")[0]
-        if len(name) > 24 and family != name:
-            taken[family] = taken.get(family, 0) + 1
-            labels[name] = f"{family} #{taken[family]}"
-    return labels
+def labels(specs: Iterable[str]) -> dict[str, dict[str, str]]:
+    """By model, a `label` and its `detail`. Long specs become `user-knn #1`, with the settings that set them apart."""
+    families: dict[str, dict[str, list[str]]] = {}
+    found = {spec: {"label": spec, "detail": ""} for spec in specs}
+    for spec in found:
+        name, _, settings = spec.partition(":")
+        if len(spec) > 24 and settings:
+            families.setdefault(name, {})[spec] = settings.split(",")
+    for name, family in families.items():
+        for number, (spec, own) in enumerate(family.items(), 1):
+            apart = [each for each in own if any(each not in other for other in family.values())]
+            found[spec] = {"label": f"{name} #{number}", "detail": ", ".join(apart or own)}
+    return found
+
+
+def decimals(rows: Iterable[dict[str, Any]]) -> int:
+    """Three, as in the verdict, unless the scores are so small that three would not tell them apart."""
+    return 4 if max(row["value"] for row in rows) < 0.05 else 3

@@ -46,7 +46,7 @@ class Standing:
 
     result: "Result"
     cohort: "CohortResult"
-    labels: dict[str, str]
+    labels: dict[str, dict[str, str]]
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
@@ -55,7 +55,7 @@ class Standing:
         for row in self.result.table.filter(cohort=self.cohort.name).to_dicts():
             figures.setdefault(row["model"], {})[row["metric"]] = row
         rows = [
-            {"run": run, "label": self.labels[run.name], "role": self._role(run), "figures": figures[run.name]}
+            {"run": run, **self.labels[run.name], "role": self._role(run), "figures": figures[run.name]}
             | figures[run.name][str(self.result.metric)]
             for run in self.cohort.runs
             if not run.problem
@@ -137,9 +137,9 @@ class Standing:
 
 
 def view(result: "Result") -> dict[str, Any]:
-    labels = charts.short_names(run.name for cohort in result.cohorts for run in cohort.runs)
+    labels = charts.labels(run.name for cohort in result.cohorts for run in cohort.runs)
     standings = [Standing(result, cohort, labels) for cohort in result.cohorts]
-    figures = charts.bounds(row for each in standings for row in each.scored)
+    rows = [row for each in standings for row in each.scored]
     # Errors differ by little of their size, so they get dots on a close-up axis. Bars must start at zero.
-    axis = Axis.linear(figures, from_zero=not result.metric.is_error)
-    return {"standings": standings, "axis": axis, "meanings": MEANINGS}
+    axis = Axis.linear(charts.bounds(rows), from_zero=not result.metric.is_error)
+    return {"standings": standings, "axis": axis, "decimals": charts.decimals(rows), "meanings": MEANINGS}

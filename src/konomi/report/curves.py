@@ -17,11 +17,11 @@ def view(study: "Study") -> dict[str, Any]:
         steps = {value: (value, f"{value:,.6g}" if value < 1e6 else f"{value:,.0f}") for value in values.sort()}
     else:
         steps = {value: (at, str(value)) for at, value in enumerate(values)}
-    labels, rows = charts.short_names(table["model"]), [row | {"x": steps[row["x"]][0]} for row in table.to_dicts()]
+    labels, rows = charts.labels(table["model"]), [row | {"x": steps[row["x"]][0]} for row in table.to_dicts()]
     rows.sort(key=lambda row: row["x"])
     series = [
         {
-            **{"model": name, "label": label, "role": f"hue{at % 10}"},
+            **{"model": name, **label, "role": f"hue{at % 10}"},
             "points": [row for row in rows if row["model"] == name],
         }
         for at, (name, label) in enumerate(labels.items())
@@ -33,5 +33,6 @@ def view(study: "Study") -> dict[str, Any]:
         "steps": ticks,
         "cells": {(row["model"], row["x"]): row for row in rows},
         "best": {x: best(row["value"] for row in rows if row["x"] == x) for x in ticks},
+        "decimals": charts.decimals(rows),
         "meanings": MEANINGS,
     }

@@ -21,9 +21,9 @@ def brief(words: object, most: int = 120) -> str:
     return shown if len(shown) <= most else f"{shown[: most - 1]}…"
 
 
-def _figure(value: float | None) -> str:
-    """Three decimals, as the verdict has them, but never a small score shown as nothing."""
-    return "" if value is None else f"{value:.4f}" if 0 < abs(value) < 0.01 else f"{value:,.3f}"
+@jinja2.pass_context
+def _figure(context: jinja2.runtime.Context, value: float | None) -> str:
+    return "" if value is None else f"{value:,.{context['decimals']}f}"
 
 
 def _seconds(value: float) -> str:
