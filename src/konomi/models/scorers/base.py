@@ -71,6 +71,6 @@ def at(scores: Scores, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Scores in any form at these cells, 0 where the model has nothing to say. The positions broadcast."""
     rows, columns = np.broadcast_arrays(rows, columns)
     if isinstance(scores, Csr):
-        found = scores.scipy()[rows.ravel(), columns.ravel()] if rows.size else np.zeros(0, np.float32)
+        found = scores.scipy()[rows.flatten(), columns.flatten()] if rows.size else np.zeros(0, np.float32)
         return found.reshape(rows.shape)
     return np.nan_to_num(scores[columns] if scores.ndim == 1 else scores[rows, columns])
