@@ -60,7 +60,8 @@ def named(given: Iterable[Any], metric: Metric) -> list[Entry]:
     """The user's choice after the baselines, with each label once."""
     chosen: dict[str, Entry] = {}
     for each in map(entry, ["popular", baseline(metric), *given]):
-        chosen.setdefault(each.label, each)
+        if type(chosen.setdefault(each.label, each).model) is not type(each.model):
+            raise KonomiError(f"Two different models are named {each.label}. Give your class a name of its own.")
     return list(chosen.values())
 
 
