@@ -77,6 +77,11 @@ class Greedy(Power):
         return int(self.gigabytes * 1e9)
 
 
+class Fatal(Power):
+    def fit(self, train, context):
+        os._exit(1)
+
+
 class Waiting(Power):
     """Leaves a file named after its process in `folder`, then waits until one named `go` is there too."""
 

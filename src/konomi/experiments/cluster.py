@@ -14,6 +14,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecut
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
+from pickle import PicklingError
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -73,7 +74,10 @@ class Cluster:
     def _submit(self, job: Job, fatal: bool = False) -> Any:
         # Bytes, so that the scheduler needs none of the user's own classes. Keys that differ only in their number make
         # one group, which Dask hands out as workers come free instead of dealing it out in advance.
-        parcel, key = cloudpickle.dumps(job), (self._name, next(self._numbers))
+        try:
+            parcel, key = cloudpickle.dumps(job), (self._name, next(self._numbers))
+        except (TypeError, PicklingError) as error:
+            raise KonomiError(f"Cannot send your model to the cluster: {error}. Put its class in a module.") from None
         with self._lock:
             if self._stopped:
                 raise CancelledError

@@ -1,0 +1,318 @@
+"""What holds for every model in the registry, on every kind of log that it takes."""
+
+import functools
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib.util import find_spec
+
+import made_up
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
+
+import konomi
+from konomi import KonomiError
+from konomi.evaluation import judge
+from konomi.evaluation.metrics import Metric
+from konomi.evaluation.splits import Split
+from konomi.evaluation.task import Task
+from konomi.kernels.csr import Csr
+from konomi.models import REGISTRY, Context, parse
+from konomi.recommender import ranker
+from konomi.recommender.prepare import training
+
+KINDS = "ratings", "events"
+RANKING_BLEND = f"blend:members=[ease:l2=50|item-knn:k=20],weights=[{'|'.join(['0.5', '0.1'] * 8)}]"
+VARIANTS = {
+    "ratings": [
+        "user-knn:input=liked,similarity=jaccard",
+        "user-knn:similarity=pearson,centering=zscore",
+        "item-knn:input=presence,recency=5",
+        "item-knn:similarity=msd,centering=mean",
+        "ials:input=liked",
+        "fm:side=true",
+        "nmf:missing=zero",
+        "blend:members=[bias|item-knn:k=20],weights=[0.3|0.7]",
+    ],
+    "events": ["user-knn:similarity=bm25,input=counts", "item-knn:similarity=bm25", "ease:max_items=20", RANKING_BLEND],
+}
+SPECS = {
+    kind: [name for name, model in REGISTRY.items() if kind in model.kinds and name != "blend"] + VARIANTS[kind]
+    for kind in KINDS
+}
+if not find_spec("torch"):
+    SPECS = {kind: [each for each in SPECS[kind] if each != "ncf"] for kind in KINDS}
+everything = pytest.mark.parametrize(("kind", "spec"), [(kind, spec) for kind in KINDS for spec in SPECS[kind]])
+
+
+def brief(spec, epochs):
+    """The model, with few passes where quality is not the point."""
+    model = parse(spec)
+    return model.but(epochs=epochs) if "epochs" in type(model).model_fields else model
+
+
+def train(log, model):
+    return konomi.train(log, model, trials=0, threads=1, repeats=model.name == "buy-again")
+
+
+def fit(model, rows, threads=1):
+    rows = replace(rows, repeats=model.name == "buy-again")
+    return ranker.fit(model, rows, Context(np.random.default_rng(0), threads), lambda: 2**40)
+
+
+@functools.cache
+def small(kind):
+    return konomi.generate(60, 45, 900, kind=kind)
+
+
+@functools.cache
+def trained(kind, spec):
+    return train(small(kind), brief(spec, 5))
+
+
+def all_scores(fitted, block):
+    """users x items, NaN where the model has nothing to say."""
+    scores = fitted.scorer.score(block)
+    if isinstance(scores, Csr):
+        return np.where(made_up.dense(scores.holding(1)), made_up.dense(scores), np.nan)
+    return np.broadcast_to(scores, (len(block.users), block.matrix.width))
+
+
+def assert_nearly_the_same_lists(ours, theirs):
+    """Scores agree to rounding, and items differ only where scores nearly tie."""
+    assert_allclose(ours.scores, theirs.scores, rtol=1e-4, atol=1e-5)
+    assert (ours.items == theirs.items).mean() > 0.99
+
+
+@everything
+@pytest.mark.parametrize("k", [1, 7, 1000])
+def test_a_list_is_the_best_eligible_items_then_the_popular_ones(kind, spec, k):
+    model, ids = trained(kind, spec), small(kind).item_ids.to_numpy()
+    fitted, only, exclude = model.ranker, ids[5:], ids[::4]
+    scores, has = all_scores(fitted, fitted.histories), made_up.dense(fitted.train.matrix.holding(1)) > 0
+    passes = np.isin(ids, only) & ~np.isin(ids, exclude) & ((fitted.counts >= fitted.floor) | fitted.described)
+    expected = []
+    for row, user in enumerate([*model.user_ids, -7]):
+        mine, seen = (scores[row], has[row]) if user > 0 else (np.full(len(ids), np.nan), False)
+        eligible = np.flatnonzero(passes & ~(seen & np.bool_(not fitted.train.repeats)))
+        order = sorted(eligible, key=lambda at: (-np.nan_to_num(mine[at], nan=-np.inf), -fitted.counts[at], ids[at]))
+        for rank, at in enumerate(order[:k], 1):
+            expected.append((user, rank, ids[at], "fallback" if np.isnan(mine[at]) else "model"))
+    known, stranger = (model.recommend(users, k, only=only, exclude=exclude) for users in (None, [-7]))
+    table = pl.concat([known, stranger])
+    assert table.select("user_id", "rank", "item_id", "source").rows() == expected
+    assert table["score"].is_finite().all()
+    assert table.select((pl.col("score").diff().over("user_id") <= 0).all()).item()
+
+
+@everything
+def test_items_with_too_few_rows_are_not_listed(kind, spec):
+    fitted = trained(kind, spec).ranker
+    floored = ranker.ranker(parse(spec).but(min_item_count=20), training(small(kind), None, False), fitted.scorer)
+    items = floored.lists(np.arange(-1, 60), 45, 1).items
+    assert set(items[items >= 0]) == set(np.flatnonzero((fitted.counts >= 20) | fitted.described))
+
+
+@everything
+def test_a_list_does_not_depend_on_who_else_is_asked_for(kind, spec):
+    fitted = trained(kind, spec).ranker
+    alone = [fitted.lists(np.array([user]), 5, 1) for user in range(20)]
+    together = fitted.lists(np.arange(20), 5, 1)
+    assert_allclose(np.concatenate([each.scores for each in alone]), together.scores, rtol=1e-4, atol=1e-5)
+
+
+@everything
+def test_estimates_are_the_scores_within_the_scale(kind, spec):
+    model = trained(kind, spec)
+    table = model.recommend(k=5)
+    if not model.info["estimates_ratings"]:
+        with pytest.raises(KonomiError, match="estimates no ratings"):
+            model.predict(table.select("user_id", "item_id"))
+        return
+    ratings = model.predict(table.select("user_id", "item_id"))["rating"]
+    # Its lists are ranked before the probit link, which bends the ends of the scale.
+    assert_allclose(ratings, table["score"].clip(1, 5), atol=0.5 if spec == "bayes-fm" else 1e-4)
+    assert (
+        model.predict(pl.DataFrame({"user_id": [-1, 1, -1], "item_id": [1, -1, -1]}))["rating"].is_between(1, 5).all()
+    )
+
+
+@functools.cache
+def large(kind):
+    """Enough rows, users and items for the kernels to cut their work into several tasks."""
+    return training(konomi.generate(2500, 420, 70_000, kind=kind), None, False)
+
+
+@everything
+def test_the_same_seed_gives_the_same_lists_at_any_thread_count(kind, spec):
+    model, users = brief(spec, 2), np.arange(600)
+    one, three = (fit(model, large(kind), threads).lists(users, 10, threads) for threads in (1, 3))
+    if model.name == "ncf":  # PyTorch rounds differently by thread count
+        assert_nearly_the_same_lists(one, three)
+    else:
+        assert_array_equal(one.items, three.items)
+        assert_array_equal(one.scores, three.scores)
+
+
+@everything
+def test_calls_from_several_threads_agree(kind, spec):
+    expected = trained(kind, spec).recommend()
+    with ThreadPoolExecutor(3) as threads:
+        fresh = threads.map(lambda _: train(small(kind), brief(spec, 5)).recommend(), range(2))
+        shared = threads.map(lambda _: trained(kind, spec).recommend(), range(4))
+        for table in (*fresh, *shared):
+            assert_frame_equal(table, expected)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_models_fit_and_rank_after_a_fork():
+    def work():
+        for spec in ("mf", "ials", "ease", "item-knn"):
+            yield fit(brief(spec, 2), large("ratings"), 2).lists(np.arange(600), 10, 2).items
+        for kind in KINDS:
+            yield from (trained(kind, spec).ranker.lists(np.arange(60), 10, 2).items for spec in SPECS[kind])
+
+    expected = np.concatenate(list(work()))
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_array_equal(np.concatenate(list(work())), expected), daemon=True
+    )
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+
+
+@everything
+def test_file_order_changes_nothing_even_where_times_are_equal(kind, spec):
+    log = replace(small(kind), times=small(kind).times // 10**13 * 10**13)
+    shuffled = log.take(np.random.default_rng(0).permutation(len(log)))
+    assert_frame_equal(*(train(each, brief(spec, 3)).recommend() for each in (log, shuffled)))
+
+
+@pytest.mark.parametrize("spec", ["next-item", "ease:recency=2", "item-knn:recency=2", "user-knn:recency=2,k=999"])
+def test_id_order_gives_no_signal_among_equal_times(spec):
+    log = replace(small("events"), times=small("events").times // 10**13 * 10**13, item_attributes=None)
+    mirrored = replace(log, users=59 - log.users, items=44 - log.items)
+    ours, theirs = (train(each, parse(spec)).ranker for each in (log, mirrored))
+    expected = all_scores(theirs, theirs.histories)[::-1, ::-1]
+    assert_allclose(all_scores(ours, ours.histories), expected, rtol=1e-4, atol=1e-5)
+
+
+@everything
+def test_exact_explanations_sum_to_the_score(kind, spec):
+    fitted = trained(kind, spec).ranker
+    for user in range(0, 60, 12):
+        one = fitted.histories.take(np.array([user], np.int32))
+        lists = fitted.top(one, 5)
+        items, scores = (each[0, : lists.own[0]] for each in lists[:2])
+        if (parts := fitted.scorer.contributions(one, items)) is None:
+            assert "exact" not in trained(kind, spec).recommend([user + 1], explain=True)["basis"].to_list()
+            continue
+        # An estimated rating starts from a base, which is what is left when no neighbour may vote.
+        base = replace(fitted.scorer, min_k=10**6).score(one)[0, items] if hasattr(fitted.scorer, "min_k") else 0
+        assert_allclose(parts.sum(axis=1) + base, scores, rtol=1e-3, atol=1e-4)
+
+
+@functools.cache
+def task(kind):
+    log = konomi.generate(500, 150, 15_000, kind=kind)
+    return Task.of(*Split("random", 0.2).apply(log, 0), None, False)
+
+
+@everything
+def test_someone_new_scores_about_as_well_as_a_trained_user(kind, spec):
+    whole = task(kind)
+    newcomers = np.flatnonzero((whole.users >= 0) & (whole.users % 3 == 0))
+    kept = whole.train.matrix.rows % 3 != 0
+    kept[whole.train.matrix.indptr[:-1]] = True  # every user must have a row
+    others = replace(whole.train, matrix=whole.train.matrix.where(kept), times=whole.train.times[kept])
+    known, unknown, tested = fit(parse(spec), whole.train), fit(parse(spec), others), whole.among(newcomers)
+    # The model trained without them meets their full histories as those of strangers.
+    folding = replace(unknown, train=known.train)
+    vars(folding)["histories"] = Strangers(known.histories)
+    metric = Metric("rmse" if known.estimates else "ndcg")
+    trained_on, folded_in = (metric.finish(judge.tally(each, tested, metric, 1).mean) for each in (known, folding))
+    assert folded_in < 1.06 * trained_on if known.estimates else folded_in > 0.85 * trained_on - 0.02
+
+
+class Strangers:
+    def __init__(self, histories):
+        self.histories = histories
+
+    def take(self, users):
+        return self.histories.take(users)._replace(users=np.full(len(users), -1, np.int32))
+
+
+def odd_logs(kind):
+    """Logs that broke other recommenders."""
+    base, rng = small(kind), np.random.default_rng(0)
+
+    def only(keep):
+        return base.take(np.flatnonzero(keep))
+
+    def valued(values):
+        return replace(base, values=np.broadcast_to(values, len(base)).astype(np.float32))
+
+    yield "one user", only(base.users == 0)
+    yield "one item", only(base.items == base.items[0])
+    yield "one row", only(np.arange(len(base)) == 0)
+    yield "more factors than items", only(base.items < 3)
+    yield "everyone has everything", replace(only(base.users < 9), items=base.items[base.users < 9] % 2)
+    yield "bare", replace(base, times=None, item_attributes=None, user_attributes=None)
+    yield "one moment", replace(base, times=0 * base.times)
+    if kind == "events":
+        yield "play counts", valued(np.ceil(350_000 ** rng.random(len(base))))
+    else:
+        yield "all zero", valued(0)
+        yield "one user all zero", valued(base.values * (base.users > 0))
+        yield "-10 to 10", valued(rng.uniform(-10, 10, len(base)))
+        yield "0 to 1", valued((base.values - 1) / 4)
+        yield "nothing liked but one row", valued(np.where(np.arange(len(base)), 1 + base.values % 2, 5))
+
+
+@everything
+@pytest.mark.filterwarnings("error")
+def test_an_odd_log_gives_a_finite_model_or_a_reason(kind, spec):
+    for name, log in odd_logs(kind):
+        try:
+            model = train(log, brief(spec, 3))
+        except KonomiError as error:
+            assert " needs " in str(error), name
+            assert len(log) < 100 or name in ("bare", "one moment") or "nmf" in spec, name
+            continue
+        item = log.item_ids[int(log.items[0])]
+        for table in (model.recommend(), model.recommend(history=[item], explain=True), model.similar(item)):
+            assert table["score"].is_finite().all(), name
+        if model.info["estimates_ratings"]:
+            pairs = pl.DataFrame(made_up.rows(log), ["user_id", "item_id", "value", "time"], orient="row")
+            ratings = model.predict(pairs.select("user_id", "item_id"))["rating"]
+            assert ratings.is_finite().all(), name
+            if "missing=zero" not in spec:  # which is pulled towards 0 by design
+                assert (ratings - pairs["value"]).abs().mean() <= 0.35 * np.ptp(log.values), name
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [(kind, spec) for kind in KINDS for spec in SPECS[kind] if "learning_rate" in type(parse(spec)).model_fields],
+)
+def test_a_huge_learning_rate_gives_a_finite_model_or_says_that_it_diverged(kind, spec):
+    try:
+        lists = train(small(kind), brief(spec, 5).but(learning_rate=1e4)).recommend()
+    except KonomiError as error:
+        assert "diverged" in str(error)
+    else:
+        assert lists["score"].is_finite().all()
+        assert (lists["source"] == "model").any()
+
+
+@everything
+def test_a_model_that_will_not_fit_is_refused_before_it_starts(kind, spec):
+    rows = replace(training(small(kind), None, False), repeats=True)
+    many = np.broadcast_to(np.float32(5), 10**9)  # takes no memory
+    huge = replace(rows, matrix=rows.matrix._replace(data=many))
+    vars(huge)["counts"] = rows.counts
+    with pytest.raises(KonomiError, match=r"needs about [\d.,]+ GB of memory and 1 MB is free"):
+        ranker.fit(parse(spec), huge, Context(np.random.default_rng(0)), lambda: 10**6)
