@@ -9,6 +9,11 @@ from konomi.cli.generate import generate
 from konomi.cli.inspect import inspect
 from konomi.cli.map import item_map
 from konomi.cli.models import models
+from konomi.cli.predict import predict
+from konomi.cli.recommend import recommend
+from konomi.cli.serve import serve
+from konomi.cli.similar import similar
+from konomi.cli.train import train
 from konomi.errors import KonomiError
 from konomi.progress import note
 
@@ -20,7 +25,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(compare)
+app.command()(train)
+app.command()(recommend)
+app.command()(predict)
+app.command()(similar)
 app.command("map")(item_map)
+app.command()(serve)
 app.command()(models)
 app.command()(generate)
 app.command()(inspect)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from konomi.cli.output import show_facts, show_model
 from konomi.cli.reading import Source, reads_data
-from konomi.text import printable
 
 
 @reads_data
@@ -18,14 +18,16 @@ def inspect(
     seed: Annotated[int, typer.Option(help="Taken as by other commands; nothing here is random.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Show what a log holds, and which rows were left out."""
+    """Show what a log holds and which rows were left out, or what a model file holds."""
     from konomi.data.summary import facts, summarize
+    from konomi.recommender.tensors import is_model_file
 
+    if len(data.paths) == 1 and is_model_file(data.paths[0]):
+        from konomi.recommender.recommender import load_model
+
+        return show_model(load_model(data.paths[0]).info, as_json)
     summary = summarize(data.load(), liked)
     if as_json:
         print(json.dumps(summary, indent=2))
         return
-    lines = facts(summary)
-    width = max(len(label) for label, _ in lines)
-    for label, text in lines:
-        print(f"{label:<{width}}  {printable(' '.join(text.splitlines()))}")
+    show_facts(facts(summary))

@@ -13,15 +13,16 @@ from konomi import machine, text
 from konomi.data import ids
 from konomi.errors import KonomiError, unknown
 from konomi.kernels import pool
-from konomi.kernels.csr import merge
 from konomi.models.training import Features, Histories
 from konomi.progress import note
 from konomi.recommender import likeness, modelfile
 from konomi.recommender.catalog import Catalog, listed
+from konomi.recommender.explain import explanations
+from konomi.recommender.history import History, extended
 from konomi.recommender.prepare import features
 from konomi.recommender.ranker import Lists, Ranker
 
-History = Mapping[Any, float | None] | Iterable[Any]
+NO_TIME = -(2**62)  # of a pair to estimate
 _SOURCES = pl.Series(["model", "fallback"])
 _ROWS_AT_ONCE = 2_000_000
 
@@ -74,7 +75,7 @@ class Recommender:
         """The best k items per user, as user_id, rank, item_id, score, source and, if there are names, name.
 
         Without `users` or `history`, everyone in the log gets a list. `history` describes someone new, oldest item
-        first, as items or as {item: rating}; together with one user, it is added to what is stored of them.
+        first, as items, (item, rating) pairs or {item: rating}; with one user, it is added to what is stored of them.
         `only` and `exclude` list items, and `where` maps an item attribute to one or more values.
         `explain` adds because (history items), basis (exact or similarity) and reason (a sentence).
         """
@@ -93,34 +94,37 @@ class Recommender:
         explain: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """What `recommend` returns, a piece at a time."""
-        k, allowed = min(_checked(k), len(self.catalog.ids)), self.catalog.allowed(only, exclude, where)
+        k = min(_checked(k), len(self.catalog.ids))
+        allowed, skipped = self.catalog.allowed(only, exclude, where)
+        self._note_skipped(skipped, "filters")
+        if allowed is not None and not (allowed & self.ranker.eligible).any():
+            note("No item that the model can recommend passes the filters.")
         user_ids, rows = self._users([None] if users is None and history is not None else users)
         if history is not None:
             if len(rows) != 1:
                 raise KonomiError(f"A history belongs to one user, and {len(rows)} were given.")
             one, skipped = self.block(int(rows[0]), history)
-            if skipped:
-                hint = self.catalog.suggestion(skipped[0])
-                note(
-                    f"Skipped {text.count(len(skipped), 'unknown item')} of the history, such as {skipped[0]!r}.{hint}"
-                )
-            yield self._table(user_ids, self.ranker.top(one, k, allowed), one if explain else None)
+            self._note_skipped(skipped, "history")
+            with pool.serial_blas():
+                lists = self.ranker.top(one, k, allowed)
+            yield self._table(user_ids, lists, one if explain else None)
             return
         for start, stop in pool.spans(len(rows), max(_ROWS_AT_ONCE // (100 if explain else 1) // k, 1)) or [(0, 0)]:
             lists = self.ranker.lists(rows[start:stop], k, self.threads, allowed)
-            yield self._table(
-                user_ids[start:stop], lists, self.ranker.histories.take(rows[start:stop]) if explain else None
-            )
+            explained = self.ranker.histories.take(rows[start:stop]) if explain else None
+            yield self._table(user_ids[start:stop], lists, explained)
 
-    def predict(self, pairs: Any) -> pl.DataFrame:
-        """`pairs` (a table or file of user_id, item_id and perhaps timestamp) in order, with an estimated rating."""
+    def predict(self, pairs: Any, **reading: Any) -> pl.DataFrame:
+        """`pairs` (a table or file of user_id, item_id and perhaps timestamp) in order, with an estimated rating.
+
+        `reading` takes the options of `konomi.load` that apply, such as `user_column`.
+        """
         from konomi.io.tables import read_pairs
 
-        if not self.ranker.estimates:
-            raise KonomiError(f"{self.spec} ranks items and estimates no ratings. For those, train with --metric rmse.")
-        table = read_pairs(pairs)
+        self.check_estimates()
+        table = read_pairs(pairs, **reading)
         users, items = ids.positions(self.user_ids, table["user_id"]), ids.positions(self.catalog.ids, table["item_id"])
-        times = table["timestamp"].dt.epoch("us").fill_null(-(2**62)).to_numpy() if "timestamp" in table else None
+        times = table["timestamp"].dt.epoch("us").fill_null(NO_TIME).to_numpy() if "timestamp" in table else None
         return table.with_columns(rating=self.ranker.ratings(users, items, times, self.threads))
 
     def similar(self, item: Any, k: int = 10, *, by: Literal["model", "attributes"] = "model") -> pl.DataFrame:
@@ -129,9 +133,7 @@ class Recommender:
         By the model, that is the cosine of factors or its own item weights; for a model with neither, the cosine of
         the two items' sets of users.
         """
-        row = self.catalog.rows([item])
-        if row[0] < 0:
-            raise KonomiError(f"The model knows no item {item!r}.{self.catalog.suggestion(item)}")
+        row = np.array([self.catalog.row(item)], np.int32)
         if self._by_attributes(by):
             scores, allowed = likeness.by_attributes(self._features, row), np.ones(len(self.catalog.ids), bool)
         else:
@@ -155,40 +157,14 @@ class Recommender:
 
     def block(self, user: int, history: History) -> tuple[Histories, list[Any]]:
         """What is stored of a user (-1 for someone new) followed by `history`, and the items that were unknown."""
-        train, given = self.ranker.train, history if isinstance(history, Mapping) else None
-        items = listed(history)
-        rows, just_liked = self.catalog.rows(items), train.liked if train.kind == "ratings" else 1.0
-        values = [
-            just_liked if given is None or given[item] is None else self._value(item, given[item]) for item in items
-        ]
-        stored, known = self.ranker.histories.take(np.array([user], np.int32)), rows >= 0
-        skipped = [item for item, row in zip(items, rows, strict=True) if row < 0]
-        if not known.any():
-            return stored, skipped
-        columns = np.concatenate([stored.matrix.indices, rows[known]])
-        data = np.concatenate([stored.matrix.data, np.array(values, np.float32)[known]])
-        times = None
-        if stored.times is not None:
-            times = np.concatenate([stored.times, self._latest + 1_000_000 * np.arange(1, known.sum() + 1)])
-        matrix, times = merge(np.zeros_like(columns), columns, data, times, (1, train.n_items), train.kind == "events")
-        return Histories(matrix, times, np.array([-1], np.int32)), skipped
+        stored = self.ranker.histories.take(np.array([user], np.int32))
+        return extended(self.ranker.train, stored, history, self.catalog, self._latest)
 
-    def explanations(self, one: Histories, items: np.ndarray, own: int) -> list[dict[str, Any]]:
-        """because, basis and reason for each item of one user's list, of which the first `own` are the model's."""
-        found, (history, values) = likeness.reasons(self.ranker, one, items[:own]), one.matrix.row(0)
-        out = [
-            {"because": [], "basis": None, "reason": "popular with everyone" if at >= own else None}
-            for at in range(len(items))
-        ]
-        for record, entries in zip(out, found.entries, strict=False):
-            if len(entries):
-                liked = (values[entries] >= np.float32(self.ranker.train.liked)).all()
-                verb = "had" if self.ranker.train.kind == "events" else "liked" if liked else "rated"
-                names = text.series([self.catalog.label(item) for item in history[entries]])
-                record["because"] = self.catalog.ids.gather(history[entries]).to_list()
-                record["basis"] = "exact" if found.exact else "similarity"
-                record["reason"] = f"because you {verb} {names}" if found.exact else f"similar to {names}"
-        return out
+    def check_estimates(self) -> None:
+        if not self.ranker.estimates:
+            rated = self.ranker.train.kind == "ratings"
+            fix = "For those, train with --metric rmse." if rated else "Its log holds events, not ratings."
+            raise KonomiError(f"{self.spec.partition(':')[0]} ranks items and estimates no ratings. {fix}")
 
     @cached_property
     def user_rows(self) -> ids.Lookup:
@@ -210,14 +186,10 @@ class Recommender:
             raise unknown("way to compare items", by, ["model", "attributes"])
         return by == "attributes"
 
-    def _value(self, item: Any, value: Any) -> float:
-        low, high = self.ranker.train.scale if self.ranker.train.kind == "ratings" else (1e-30, 1e30)
-        if not isinstance(value, int | float | np.number) or not low - 1e-6 * abs(low) <= value <= high + 1e-6 * abs(
-            high
-        ):
-            rule = f"a rating from {low:g} to {high:g}" if self.ranker.train.kind == "ratings" else "a count above 0"
-            raise KonomiError(f"The history gives {value!r} for {item!r}; that should be {rule}.")
-        return float(value)
+    def _note_skipped(self, items: list[Any], place: str) -> None:
+        if items:
+            hint = self.catalog.suggestion(items[0])
+            note(f"Skipped {text.count(len(items), 'unknown item')} in the {place}, such as {items[0]!r}.{hint}")
 
     def _users(self, users: Any) -> tuple[pl.Series, np.ndarray]:
         """Ids as the log has them (unknown ones as they were given), and their rows."""
@@ -242,10 +214,7 @@ class Recommender:
         table = pl.DataFrame(columns | {"score": lists.scores[filled], "source": source} | items)
         if explained is None:
             return table
-        records = []
-        for row, user in enumerate(explained.users):
-            one = explained.take(np.array([row], np.int32))._replace(users=np.array([user], np.int32))
-            records += self.explanations(one, lists.items[row, filled[row]], lists.own[row])
+        records = [each for one in explanations(self.ranker, self.catalog, explained, lists) for each in one]
         schema = {"because": pl.List(self.catalog.ids.dtype), "basis": pl.String, "reason": pl.String}
         return table.hstack(pl.DataFrame(records, schema=schema))
 

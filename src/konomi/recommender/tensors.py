@@ -6,7 +6,6 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def read(path: str | os.PathLike[str], mapped: bool = False) -> Tensors:
 
     They are a copy, unless `mapped`: processes then share their memory, and die if the file is ever written to.
     """
-    with refusing(path), Path(path).expanduser().open("rb") as file:
+    with refusing(path), open(os.path.expanduser(path), "rb") as file:
         if not _looks_right(start := file.read(9)):
             raise _not_a_model(path)
         length, size = int.from_bytes(start[:8], "little"), os.fstat(file.fileno()).st_size
@@ -72,10 +71,11 @@ def read(path: str | os.PathLike[str], mapped: bool = False) -> Tensors:
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:
     """Whether this is meant to be a model file, sound or not."""
-    if not os.path.isfile(path := Path(path).expanduser()) or not os.access(path, os.R_OK):
-        return path.suffix == ".konomi"
-    with path.open("rb") as file:
-        return path.suffix == ".konomi" or _looks_right(file.read(9))
+    named = os.fspath(path).endswith(".konomi")
+    if named or not os.path.isfile(path := os.path.expanduser(path)) or not os.access(path, os.R_OK):
+        return named
+    with open(path, "rb") as file:
+        return _looks_right(file.read(9))
 
 
 @contextmanager

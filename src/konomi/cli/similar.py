@@ -1,0 +1,24 @@
+"""konomi similar"""
+
+from typing import Annotated, Literal
+
+import typer
+
+from konomi.cli import options, output
+
+
+def similar(
+    file: output.ModelFile,
+    item: Annotated[str, typer.Argument(metavar="ITEM", help="An item's id or name.", show_default=False)],
+    k: output.K = 10,
+    by: Annotated[
+        Literal["model", "attributes"], typer.Option(help="Compare by what the model learned, or by attributes.")
+    ] = "model",
+    out: output.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the items most like one item."""
+    from konomi.recommender.recommender import load_model
+
+    output.check_out(out, [file], as_json)
+    output.emit([load_model(file).similar(item, k, by=by)], out, as_json)

@@ -1,0 +1,35 @@
+"""The reasons behind a list, in the user's own ids and names."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from konomi import text
+from konomi.models.training import Histories
+from konomi.recommender import likeness
+from konomi.recommender.catalog import Catalog
+from konomi.recommender.ranker import Lists, Ranker
+
+
+def explanations(ranker: Ranker, catalog: Catalog, block: Histories, lists: Lists) -> Iterator[list[dict[str, Any]]]:
+    """For each list, each item's `because` (history items), `basis` (exact or similarity) and `reason` (a phrase)."""
+    for row, (items, own) in enumerate(zip(lists.items, lists.own, strict=True)):
+        one = block.take(np.array([row], np.int32))._replace(users=block.users[row : row + 1])
+        found, (history, values) = likeness.reasons(ranker, one, items[:own]), one.matrix.row(0)
+        records = [_record(ranker, catalog, history[at], values[at], found.exact) for at in found.entries]
+        filled_in = int((items >= 0).sum() - own)
+        yield records + [{"because": [], "basis": None, "reason": "popular with everyone"}] * filled_in
+
+
+def _record(ranker: Ranker, catalog: Catalog, items: np.ndarray, values: np.ndarray, exact: bool) -> dict[str, Any]:
+    if not len(items):
+        return {"because": [], "basis": None, "reason": None}
+    liked = (values >= np.float32(ranker.train.liked)).all()
+    verb = "had" if ranker.train.kind == "events" else "liked" if liked else "rated"
+    names = text.series([catalog.label(item) for item in items])
+    return {
+        "because": [catalog.id_list[item] for item in items],
+        "basis": "exact" if exact else "similarity",
+        "reason": f"because you {verb} {names}" if exact else f"similar to {names}",
+    }

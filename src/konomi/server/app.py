@@ -1,0 +1,135 @@
+"""The routes."""
+
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST
+
+import konomi
+from konomi.errors import KonomiError
+from konomi.kernels import pool
+from konomi.recommender.catalog import UnknownItem
+from konomi.server import metrics, schemas
+from konomi.server.access import Access
+from konomi.server.answers import Answers
+from konomi.server.gate import Gate, Lanes, encoded
+from konomi.server.watch import Watch
+
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+}
+_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"model": schemas.Problem, "description": "Why it was refused."}}
+
+
+def application(models: Watch[Answers], access: Access) -> Gate:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with pool.serial_blas(), models.running():  # requests run side by side, so BLAS's own threads only contend
+            yield
+
+    app = FastAPI(
+        title="konomi",
+        version=konomi.__version__,
+        lifespan=lifespan,
+        max_body_size=schemas.MAX_BODY,
+        responses=_REFUSALS,
+        exception_handlers={KonomiError: _mistake, RequestValidationError: _invalid},
+        docs_url=None,  # these two pages load their scripts from other sites
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    lanes = Lanes()
+    guarded = [Depends(HTTPBearer(auto_error=False))] if access.key else []  # for OpenAPI; the gate does the checking
+
+    async def answer(work: Callable[[Any], Any], asked: Any, bulk: bool = False) -> Response:
+        return Response(await lanes.run(work, asked, bulk=bulk), media_type="application/json")
+
+    @app.get("/health")
+    async def health() -> schemas.Health:
+        """Answers once the model is loaded and warm."""
+        return schemas.Health(status="ok", model=models.current.info["model"])
+
+    @app.get("/recommend", response_model=schemas.ListAnswer, dependencies=guarded)
+    async def recommend_for_user(asked: Annotated[schemas.UserQuery, Query()]) -> Response:
+        """A user's list. One that the model has not seen gets the popular items."""
+        return await answer(models.current.one_list, schemas.OneList(**asked.model_dump()))
+
+    @app.post("/recommend", response_model=schemas.ListAnswer, dependencies=guarded)
+    async def recommend(asked: schemas.OneList) -> Response:
+        """A list for a user, for a history, or for a user with fresh events."""
+        return await answer(models.current.one_list, asked)
+
+    @app.post("/recommend/batch", response_model=schemas.BatchAnswer, dependencies=guarded)
+    async def recommend_batch(asked: schemas.ManyLists) -> Response:
+        """Lists for many users, in the order given."""
+        return await answer(models.current.many_lists, asked, bulk=True)
+
+    @app.get("/similar", response_model=schemas.SimilarAnswer, dependencies=guarded)
+    async def similar(asked: Annotated[schemas.SimilarQuery, Query()]) -> Response:
+        """The items most like one item, given by id or name."""
+        return await answer(models.current.similar, asked)
+
+    @app.post("/predict", response_model=schemas.RatingsAnswer, dependencies=guarded)
+    async def predict(asked: schemas.Pairs) -> Response:
+        """Estimated ratings, from a model that gives them."""
+        return await answer(models.current.ratings, asked, bulk=len(asked.pairs) > 100)
+
+    @app.get("/items", response_model=schemas.SearchAnswer, dependencies=guarded)
+    async def items(asked: Annotated[schemas.SearchQuery, Query()]) -> Response:
+        """The most popular items that match."""
+        return await answer(models.current.search, asked)
+
+    @app.get("/info", response_model=dict[str, Any], dependencies=guarded)
+    async def info() -> Response:
+        """The model's settings and sizes."""
+        return Response(encoded(models.current.info), media_type="application/json")
+
+    @app.get("/metrics", response_class=Response, dependencies=guarded)
+    def prometheus() -> Response:
+        """Counts and timings in Prometheus's text format."""
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    for path, (name, kind) in _PAGE.items():
+        app.add_route(path, _static(name, kind), include_in_schema=False)
+    return Gate(app, {*app.openapi()["paths"], *_PAGE, "/openapi.json"}, models, lanes, access)
+
+
+def _static(name: str, kind: str) -> Callable[[Request], Awaitable[Response]]:
+    content = (files("konomi.server") / "page" / name).read_bytes()
+
+    async def serve(_: Request) -> Response:
+        return Response(content, media_type=kind, headers={"content-security-policy": _POLICY})
+
+    return serve
+
+
+async def _mistake(_: Request, error: KonomiError) -> Response:
+    return _problem(404 if isinstance(error, UnknownItem) else 422, str(error))
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    """One sentence, without the input that FastAPI would echo: that may be huge, or not even JSON."""
+    if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
+        return _problem(415, "Send JSON, with the header Content-Type: application/json.")
+    # A value that may take several forms fails once for each. The one that got furthest is what was meant.
+    worst = max(error.errors(), key=lambda each: (not each["type"].endswith("_type"), len(each["loc"])))
+    steps = [str(step)[:50] for step in worst["loc"][1:]] if worst["type"] != "json_invalid" else []
+    place = ".".join(step for step in steps if not _names_a_form(step)) or worst["loc"][0]
+    return _problem(422, f"{place}: {worst['msg'].removeprefix('Value error, ')}.")
+
+
+def _names_a_form(step: str) -> bool:
+    return "[" in step or step in ("constrained-str", "int", "float", "bool", "Event")
+
+
+def _problem(status: int, detail: str) -> Response:
+    return Response(json.dumps({"detail": detail}), status, media_type="application/json")

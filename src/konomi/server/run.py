@@ -1,0 +1,93 @@
+"""Starting the server: the socket, and one process or several."""
+
+import functools
+import os
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+
+from konomi.errors import KonomiError
+from konomi.progress import note
+from konomi.server.access import Access, bracketed
+
+
+def run(path: str, host: str, port: int, workers: int, access: Access) -> None:
+    """Serve until Ctrl-C or SIGTERM. The port is taken at once, and accepts connections when the model is warm."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwind, so that the workers' copy of the model is removed
+    with _bound(host, port) as listener, suppress(KeyboardInterrupt):
+        if workers == 1:
+            _alone(path, listener, access)
+        else:
+            with tempfile.TemporaryDirectory(prefix="konomi-", ignore_cleanup_errors=True) as folder:
+                _together(path, listener, access, workers, Path(folder))
+
+
+def _alone(path: str, listener: socket.socket, access: Access) -> None:
+    from konomi.server import app, watch
+
+    models = watch.in_memory(path)
+    server = uvicorn.Server(_config(app.application(models, access), workers=1))
+    _open(listener, models.current.info["model"])
+    server.run([listener])
+
+
+def _together(path: str, listener: socket.socket, access: Access, workers: int, folder: Path) -> None:
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)  # read when prometheus-client is first imported
+    from uvicorn.supervisors import Multiprocess
+
+    from konomi.server import watch
+
+    published = watch.publishing(path, folder)
+    config = _config(functools.partial(_worker, folder, access), workers=workers, factory=True)
+    _open(listener, published.current)
+    with published.running():
+        Multiprocess(config, sockets=[listener]).run()
+
+
+def _worker(folder: Path, access: Access) -> Any:
+    from konomi.server import app, watch
+
+    return app.application(watch.shared(folder), access)
+
+
+def _config(app: Any, **settings: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        ws="none",
+        lifespan="on",
+        log_level="warning",
+        access_log=False,  # it would record who asked for what
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=10,
+        timeout_worker_healthcheck=120,  # a worker may have to compile kernels first
+        **settings,
+    )
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    try:
+        if os.name != "nt":  # where this would let two servers take one port
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(("127.0.0.1" if host.lower() == "localhost" else host, port))
+    except (OSError, TypeError, UnicodeError) as error:
+        listener.close()
+        cause = getattr(error, "strerror", None) or error
+        raise KonomiError(f"Cannot listen on {bracketed(host)}:{port}: {cause}. Change --host or --port.") from error
+    return listener
+
+
+def _open(listener: socket.socket, model: str) -> None:
+    host, port = listener.getsockname()[:2]
+    try:
+        listener.listen(2048)
+    except OSError as error:
+        raise KonomiError(f"Cannot listen on port {port}: {error.strerror}. Change --port.") from error
+    note(f"Serving {model} at http://{bracketed(host)}:{port} (Ctrl-C stops it).")
