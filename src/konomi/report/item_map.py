@@ -40,7 +40,8 @@ def _colouring(column: pl.Series) -> dict[str, Any] | None:
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         shades = (column.rank().cast(pl.Float64) * 100 / column.count()).round().cast(pl.Int32).to_list()
         ordered = column.drop_nulls().sort()
-        legend = [_text(ordered[at]) for at in (0, len(ordered) // 2, -1)]
+        marks = {"lowest": 0, "median": len(ordered) // 2, "highest": -1}
+        legend = [f"{mark} {_text(ordered[at])}" for mark, at in marks.items()]
         return {"name": brief(column.name), "texts": list(map(_text, column)), "legend": legend, "shades": shades}
     cells = [cell if isinstance(cell, list) else [cell] for cell in column.to_list()]
     values = [list(dict.fromkeys(_text(each) for each in cell if each is not None)) for cell in cells]

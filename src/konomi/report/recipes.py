@@ -18,7 +18,7 @@ class Recipes:
 
     def train(self, result: "Result") -> str:
         settings, cohort = result.settings, result.cohorts[0]
-        options = {"model": cohort.models[cohort.verdict.pick].spec}
+        options: dict[str, Any] = {"model": cohort.models[cohort.verdict.pick].spec}
         if cohort.verdict.pick == "blend" and not settings["models"]:  # its weights are long, and best learned afresh
             split = {} if cohort.split == "given" else {"split": cohort.split}
             options = {"model": "blend", **split, "metric": settings["metric"]}

@@ -65,7 +65,7 @@ function setUp(map) {
     const wanted = plain(search.value.trim());
     const fits = (item) => searched[item].includes(wanted) && (group === null || colouring.groups[item].includes(group));
     chosen = wanted || group !== null ? items.filter(fits) : null;
-    found.textContent = `${chosen ? `${chosen.length} of ` : ""}${items.length} items`;
+    found.textContent = `${chosen ? `${chosen.length} of ` : ""}${items.length.toLocaleString("en")} items`;
     legend.querySelectorAll("button").forEach((button, at) => button.setAttribute("aria-pressed", at === group));
     draw();
   }
