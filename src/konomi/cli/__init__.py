@@ -13,6 +13,7 @@ from konomi.cli.predict import predict
 from konomi.cli.recommend import recommend
 from konomi.cli.serve import serve
 from konomi.cli.similar import similar
+from konomi.cli.study import study
 from konomi.cli.train import train
 from konomi.errors import KonomiError
 from konomi.progress import note
@@ -25,6 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(compare)
+app.command()(study)
 app.command()(train)
 app.command()(recommend)
 app.command()(predict)

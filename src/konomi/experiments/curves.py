@@ -82,11 +82,14 @@ class Findings:
         if (users := self.curves.weights.shape[1]) < FEWEST_USERS:
             return f"There are too few users to tell: {text.count(users, 'user')}, where it takes {FEWEST_USERS}."
         others = [at for at in self._models if at != self.baseline]
-        sentences = [self._best_setting(at) for at in self._models if at in self.varied]
+        main = [self._best_setting(at) for at in self._models if at in self.varied]
         if self.axis.ordered and others:
-            sentences += list(self._crossings()) or ["No model clearly overtakes another."]
-        sentences += map(self._against_baseline, others)
-        return " ".join([*sentences, *(self._leader() if len(others) > 1 and not self.varied else ())])
+            main += list(self._crossings()) or ["No model clearly overtakes another."]
+        if len(others) > 1 and not self.varied:
+            main.append(self._leader())
+        alike = _by_value({self.names[at]: self._against_baseline(at) for at in others})
+        against = [f"{text.series(names)} {'are' if names[1:] else 'is'} {said}." for said, names in alike.items()]
+        return "\n\n".join(" ".join(each) for each in (main, against) if each)
 
     @cached_property
     def _models(self) -> list[int]:
@@ -121,17 +124,21 @@ class Findings:
                 if leads[before] != leads[after]:
                     winner, loser = (a, b) if leads[after] > 0 else (b, a)
                     found.setdefault((after, before, winner), []).append(self.names[loser])
-        for (after, before, winner), losers in sorted(found.items()):
+        for after, before in sorted({key[:2] for key in found}):
             span = self.axis.words([self.axis.values[before], self.axis.values[after]])
-            yield f"{self.names[winner]} overtakes {text.series(losers)} between {span}."
+            passed = {self.names[key[2]]: text.series(found[key]) for key in found if key[:2] == (after, before)}
+            for losers, winners in _by_value(passed).items():
+                yield f"{text.series(winners)} overtake{'' if winners[1:] else 's'} {losers} between {span}."
 
     def _against_baseline(self, model: int) -> str:
-        leads, name, baseline = self._leads(model, self.baseline), self.names[model], self.names[self.baseline]
-        sides = [(word, np.flatnonzero(leads == sign)) for word, sign in [("ahead", 1), ("behind", -1)]]
-        said = [f"{word} {self._at(points)}" for word, points in sides if len(points)]
-        if not said:
-            return f"{name} cannot be told apart from {baseline} at any point."
-        return f"Against {baseline}, {name} is clearly {', and '.join(said)}."
+        leads, baseline = self._leads(model, self.baseline), self.names[self.baseline]
+        ahead, behind = np.flatnonzero(leads > 0), np.flatnonzero(leads < 0)
+        if len(ahead):
+            rest = f", and behind it {self._at(behind)}" if len(behind) else ""
+            return f"clearly ahead of {baseline} {self._at(ahead)}{rest}"
+        return (
+            f"clearly behind {baseline} {self._at(behind)}" if len(behind) else f"nowhere clearly apart from {baseline}"
+        )
 
     def _best_setting(self, model: int) -> str:
         best, points = int(np.nanargmax(self._gains[:, model])), np.flatnonzero(~np.isnan(self._gains[:, model]))
@@ -144,13 +151,18 @@ class Findings:
             f"{self.names[model]} scores best at {where} ({self._score(best, model)}); {rest or 'the rest are worse'}."
         )
 
-    def _leader(self) -> Iterator[str]:
+    def _leader(self) -> str:
         last = len(self.axis.values) - 1
         order = [at for at in np.argsort(-self._gains[last]).tolist() if not np.isnan(self._gains[last, at])]
         tied = [self.names[at] for at in order[1:] if not self.curves.lead((last, order[0]), (last, at), self._claims)]
         rest = f"{text.series(tied)} cannot be told apart from it" if tied else "it is clearly ahead of every other"
         where = self.axis.words([self.axis.values[last]])
-        yield f"At {where}, {self.names[order[0]]} scores best ({self._score(last, order[0])}); {rest}."
+        return f"At {where}, {self.names[order[0]]} scores best ({self._score(last, order[0])}); {rest}."
 
     def _score(self, point: int, model: int) -> str:
         return f"{self.curves.metric.title} {self.curves.values[point, model]:.3f}"
+
+
+def _by_value(said: dict[str, str]) -> dict[str, list[str]]:
+    """The models of which the same is said, so that one sentence serves them all."""
+    return {value: [name for name in said if said[name] == value] for value in said.values()}

@@ -30,7 +30,7 @@ class FM(Model):
     epochs: Annotated[Epochs, Search(10, 40)] = 20
     learning_rate: Annotated[Rate, Search(0.02, 0.3)] = 0.1
     l2: Annotated[Penalty | None, Search(0.003, 0.2)] = setting(
-        None, "The penalty on large weights. By default 0.08 on ratings and 0.02 otherwise."
+        None, "The penalty on large weights. By default 0.1 on ratings and 0.02 otherwise."
     )
     side: Annotated[bool, Search(choices=(False, True), needs="attributes")] = setting(
         False, "Use the attributes of users and items, tags, and the user's mean rating."
@@ -49,7 +49,7 @@ class FM(Model):
     def fit(self, train: Training, context: Context) -> Factors:
         matrix, ranking = train.read(self.reads(train)), not self.estimates(train)
         targets = matrix if ranking else matrix.holding((matrix.data - train.mean) / train.unit)
-        machine = self._machine(train, context.rng, self.l2 if self.l2 is not None else 0.02 if ranking else 0.08)
+        machine = self._machine(train, context.rng, self.l2 if self.l2 is not None else 0.02 if ranking else 0.1)
         negatives = np.flatnonzero(train.counts * ranking).astype(np.int32)
         rows, work = matrix.rows, padded(np.zeros((5, machine.vectors.shape[1])))
 

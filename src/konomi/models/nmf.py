@@ -18,9 +18,9 @@ class NMF(Model):
     2001; Luo et al. 2014). Ratings are first rescaled to end at 5, and raised to start at 1 if they reach 0.
     """
 
-    factors: Annotated[Factor, Search(3, 64)] = 15
+    factors: Annotated[Factor, Search(3, 64)] = 30
     epochs: Annotated[Epochs, Search(30, 200)] = 100
-    l2: Annotated[Penalty, Search(0.02, 0.3)] = 0.06
+    l2: Annotated[Penalty, Search(0.02, 0.3)] = 0.1
     missing: Annotated[Literal["ignore", "zero"] | None, Search(choices=("zero", "ignore"), needs="ratings")] = setting(
         None, "Fit the observed cells only, or take the empty ones for 0. By default ignore; on events, zero."
     )

@@ -17,6 +17,7 @@ from konomi.models.scorers.network import Network
 from konomi.models.training import Context, Training
 
 _TURN = threading.Lock()
+_ROWS_PER_THREAD = 1_000_000  # with less to do, PyTorch's threads mostly wait for each other
 _DAMPING = 2  # ratings at the overall mean added to each item, which may have no others once a batch is hidden
 
 
@@ -73,7 +74,7 @@ def learn(model: NCF, train: Training, context: Context) -> Network:
         check_finite(first, *rest, items)
         return Network(means, first / train.unit, rest[0], rest[1], rest[2], items * train.unit)
 
-    with _threads(context.threads), torch.enable_grad():
+    with _threads(min(context.threads, train.n_rows // _ROWS_PER_THREAD + 1)), torch.enable_grad():
         sides = side(matrix.rows, matrix.indices, matrix.lengths), side(matrix.indices, matrix.rows, train.counts)
         towers = tower(train.counts), tower(matrix.lengths)
         ratings = tensor((matrix.data - train.mean) / train.unit)

@@ -1,0 +1,102 @@
+"""konomi study"""
+
+import json
+import textwrap
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from konomi.cli import options
+from konomi.cli.reading import Source, reads_data
+from konomi.errors import KonomiError
+from konomi.progress import note
+from konomi.text import printable
+
+if TYPE_CHECKING:
+    from konomi.experiments.study import Study
+
+_VARY = "history, users, share, or a setting such as ease.l2. Values may follow: history=5,10,20."
+_MODELS = "name (tuned at each point) or name:key=value,...; may be repeated. By default, a few that suit the log."
+_SAMPLES = "Repeats with other rows kept and other seeds. By default 5, or 3 above a million rows."
+
+
+@reads_data
+def study(
+    data: Source,
+    vary: Annotated[list[str], typer.Option("--vary", metavar="AXIS", help=_VARY, show_default=False)],
+    model: Annotated[list[str] | None, typer.Option("--model", metavar="SPEC", help=_MODELS)] = None,
+    samples: Annotated[int | None, typer.Option(help=_SAMPLES)] = None,
+    split: options.Split = "auto",
+    test: Annotated[str | None, typer.Option(metavar="FILE", help="A log to test on, instead of a split.")] = None,
+    cohort: Annotated[str, typer.Option("--cohort", metavar="COHORT", help="all, random:N or active:N users.")] = "all",
+    metric: options.Metric = "ndcg@10",
+    liked: options.Liked = None,
+    trials: options.Trials = None,
+    budget: options.Budget = None,
+    repeats: options.Repeats = False,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    cluster: options.Cluster = None,
+    out: options.Out = "konomi-results",
+    show_ids: options.ShowIds = False,
+    as_json: options.Json = False,
+) -> None:
+    """Vary one thing and hold the rest, to see where the winner changes."""
+    from konomi.experiments.study import study as run
+    from konomi.report.recipes import Recipes
+    from konomi.report.write import check_folder, write_results
+
+    if len(vary) > 1:
+        raise KonomiError("A study varies one thing at a time. Give --vary once, and run another for each other axis.")
+    check_folder(out)
+    log = data.load()
+    result = run(
+        log,
+        model,
+        vary=vary[0],
+        samples=samples,
+        split=split,
+        test=test and data.load_test(test, log),
+        cohort=cohort,
+        metric=metric,
+        liked=liked,
+        trials=trials,
+        budget=budget,
+        repeats=repeats,
+        seed=seed,
+        threads=threads,
+        cluster=cluster,
+    )
+    try:
+        report = write_results(result, out, show_ids=show_ids, recipes=Recipes(data.arguments, test))
+    finally:  # a full disk must not cost the answer too
+        if as_json:
+            print(json.dumps(result.to_dict(), indent=2))
+        else:
+            _show(result)
+    note(f"The report is in {report}")
+
+
+def _show(result: "Study") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from konomi.models.base import as_text
+
+    console, table = Console(markup=False, highlight=False, emoji=False), Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column(result.axis, justify="right")
+    table.add_column("model", overflow="fold")
+    for title in (result.metric.title, "95% band"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for point in result.table.drop_nulls("value").partition_by("x"):
+        for place, (x, model, value, low, high) in enumerate(
+            point.sort("value", descending=not result.metric.is_error).rows()
+        ):
+            band = "" if low is None else f"{low:.3f} to {high:.3f}"
+            table.add_row("" if place else as_text(x), printable(model), f"{value:.3f}", band)
+        table.add_section()
+    wrapped = textwrap.TextWrapper(min(console.width, 100), break_on_hyphens=False).fill
+    console.print(wrapped(printable(" ".join(result.protocol))), style="dim", soft_wrap=True)
+    console.print(table)
+    console.print("\n".join(map(wrapped, printable(result.verdict).splitlines())), style="bold", soft_wrap=True)
