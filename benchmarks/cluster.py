@@ -63,7 +63,7 @@ def costs(log, client, count=300):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--samples", type=int, default=5, help="of the study")
+    parser.add_argument("--samples", type=int, default=2, help="of the study")
     asked = parser.parse_args()
     log = konomi.generate(asked.rows // 165, min(3700, asked.rows // 50), asked.rows)
     header(

@@ -8,7 +8,7 @@ import pytest
 import konomi
 
 OPTIONAL = {"sklearn", "optuna", "altair", "torch", "fastapi", "distributed", "pandas", "scipy.stats"}
-HEAVY = OPTIONAL | {"numpy", "scipy", "numba", "polars", "pydantic"}
+HEAVY = OPTIONAL | {"numpy", "scipy", "numba", "polars", "konomi.models"}
 
 
 def python(code):

@@ -94,7 +94,7 @@ def test_it_says_so_when_there_are_too_few_users(users):
 
 def test_the_lowest_error_wins():
     rng = np.random.default_rng(0)
-    tallies = [Tally(rng.chisquare(10, 500) * rmse**2, np.full(500, 10.0)) for rmse in (1, 0.8, 1.2)]
+    tallies = [Tally(rng.chisquare(10, 5000) * rmse**2, np.full(5000, 10.0)) for rmse in (1, 0.8, 1.2)]
     found = decide(["bias", "a", "b"], [0, 1, 1], "bias", resample(tallies, RMSE, 0), RMSE)
     assert found.pick == "a"
     assert found.lift[1] < found.lift[0] == pytest.approx(0.2, abs=0.03)

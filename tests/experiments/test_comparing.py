@@ -171,7 +171,8 @@ def test_the_seed_alone_decides_the_result():
     ids=["one user", "one item", "one row", "a few rows", "all zero", "three items"],
 )
 @pytest.mark.filterwarnings("error")
-def test_an_odd_log_gives_finite_figures_or_a_message(log, metric):
+def test_an_odd_log_gives_finite_figures_or_a_message(log, metric, monkeypatch):
+    monkeypatch.setattr("konomi.models.BayesFM._epochs", lambda *_: 8)  # quality is not the point
     assert konomi.train(log, metric=metric, trials=2).recommend([-1])["score"].is_finite().all()
     if len(log) == 1:
         with pytest.raises(KonomiError, match="leaves no test rows"):
@@ -180,6 +181,14 @@ def test_an_odd_log_gives_finite_figures_or_a_message(log, metric):
     result = konomi.compare(log, metric=metric, trials=2, liked=log.scale[0])
     assert not [run.problem for run in runs(result).values() if run.problem]
     assert "nan" not in result.verdict
+    json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_errors_can_be_compared_where_no_test_row_is_liked():
+    train, test = Split("random", 0.2).apply(LOG, 0)
+    result = konomi.compare(train, ["top-rated"], test=test.take(test.values < 3), metric="rmse", trials=0)
+    assert figures(result, "rmse")["bias"] > 0
+    assert figures(result)["bias"] is None
     json.dumps(result.to_dict(), allow_nan=False)
 
 

@@ -93,6 +93,19 @@ def test_tuning_never_ends_below_the_defaults_on_validation():
     assert many > few
 
 
+@pytest.mark.parametrize(
+    ("asked", "used"),
+    [
+        ("time:2024-06-01",) * 2,
+        ("random:0.5",) * 2,
+        ("last:3", "last:3,share=0.5"),
+        ("time:0.001", "last:10,share=0.2"),
+    ],
+)
+def test_training_validates_on_the_given_split_if_it_holds_enough_users_and_says_which(asked, used):
+    assert konomi.train(LOG, "ease", split=asked, trials=2).info["validation"]["split"] == used
+
+
 def test_failed_trials_are_counted_and_end_nothing():
     run = runs(konomi.compare(LOG, [Brittle], trials=6))["brittle"]
     assert (run.trials, run.failed_trials, run.problem, run.spec) == (6, 5, None, "brittle:power=0")
@@ -106,7 +119,8 @@ def test_a_budget_ends_tuning_and_the_defaults_always_finish(monkeypatch):
 
 
 @pytest.mark.parametrize("metric", ["ndcg@10", "rmse"])
-def test_a_bare_blend_is_learned_and_its_spec_trains_the_same_model(metric):
+def test_a_bare_blend_is_learned_and_its_spec_trains_the_same_model(metric, monkeypatch):
+    monkeypatch.setattr("konomi.models.BayesFM._epochs", lambda *_: 8)  # quality is not the point
     model = konomi.train(LOG, "blend", metric=metric, trials=0)
     assert len(parse(model.spec).members) > 1
     assert model.info["estimates_ratings"] == (metric == "rmse")

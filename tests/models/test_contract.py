@@ -2,6 +2,7 @@
 
 import functools
 import multiprocessing
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.util import find_spec
@@ -316,3 +317,24 @@ def test_a_model_that_will_not_fit_is_refused_before_it_starts(kind, spec):
     vars(huge)["counts"] = rows.counts
     with pytest.raises(KonomiError, match=r"needs about [\d.,]+ GB of memory and 1 MB is free"):
         ranker.fit(parse(spec), huge, Context(np.random.default_rng(0)), lambda: 10**6)
+
+
+def test_user_knn_ranks_among_150_000_users_in_bounded_memory():
+    rng, users = np.random.default_rng(0), np.repeat(np.arange(150_000), 2)
+    log = made_up.log(users, np.where(np.arange(300_000) % 2, 0, rng.integers(1, 50, 300_000)), users % 5 + 1)
+    model = train(log, parse("user-knn:similarity=cosine"))  # everyone shares an item with everyone
+    model.recommend([0])
+    tracemalloc.start()
+    try:
+        assert len(model.recommend(range(100))) == 1000
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_ease_on_100_000_items_covers_the_popular_ones_or_is_refused():
+    rows = training(made_up.log(np.arange(100_000) // 5, np.arange(100_000)), None, False)
+    assert parse("ease").memory(rows) < 2e9
+    assert "most popular of 100,000 items" in fit(parse("ease:max_items=50"), rows).scorer.facts["covers"]
+    with pytest.raises(KonomiError, match=r"needs about 4\d\.\d GB .* lower its max_items"):
+        ranker.fit(parse("ease:max_items=100000"), rows, Context(np.random.default_rng(0)), lambda: 8e9)

@@ -142,7 +142,7 @@ class Local:
         def step(done: int, total: int) -> None:
             if interrupted.is_set():
                 raise KeyboardInterrupt
-            self._show(doing if together > 1 else f"{doing} {done / total:.0%}")
+            self._show(doing if together > 1 else f"{doing} {done / max(total, 1):.0%}")
 
         def run(job: Job) -> Any:
             try:

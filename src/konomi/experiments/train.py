@@ -13,7 +13,7 @@ from konomi.experiments import checks, jobs, lineup
 from konomi.experiments.contest import Heat, contest
 from konomi.experiments.effort import Effort
 from konomi.experiments.jobs import Part
-from konomi.experiments.tune import Tuned
+from konomi.experiments.tune import Tuned, plan
 from konomi.models import Context
 from konomi.recommender import ranker
 from konomi.recommender.catalog import Catalog
@@ -55,9 +55,9 @@ def train(
         with jobs.executor(bench, cluster) as executor:
             [outcome] = contest(executor, [Heat(Part(int(seed)), like, [entry])], main, effort)
         tuned = outcome.tuned
+        if tuned.gain is not None and (used := plan(bench, Part(int(seed)), like, main)):
+            facts = {"validation": {"split": str(used.part.validation), "metric": str(main), "value": abs(tuned.gain)}}
         bench.forget()
-        if tuned.gain is not None:
-            facts = {"validation": {"split": str(like), "metric": str(main), "value": abs(tuned.gain)}}
     with progress.bar(f"Training {tuned.model.name}") as show:
         context = Context(np.random.default_rng(seed), bench.threads, lambda done, total, _=None: show(done, total))
         try:

@@ -57,7 +57,9 @@ class _HopelessError(Exception):
 def plan(bench: Bench, part: Part, like: Split, metric: Metric) -> Plan | None:
     """A validation of the same kind as `like` if that holds enough users, else of a kind that does."""
     best = None
-    for split in protocol.validations(like):
+    # With no test rows, `like` is the validation that was asked for. `last` still leaves each user half a history.
+    asked = [] if part.split or bench.test or like.kind == "last" else [like]
+    for split in (*asked, *protocol.validations(like)):
         inner = replace(part, validation=split, for_ratings=metric.is_error)
         try:
             task = bench.task(inner)

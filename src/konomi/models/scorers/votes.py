@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from konomi.kernels import agreement
+from konomi.kernels import agreement, pool
 from konomi.kernels.csr import Csr
 from konomi.models.scorers.base import Scorer, Shape, at
 from konomi.models.training import Histories
@@ -22,6 +22,7 @@ MEASURES = {
     "pearson_baseline": agreement.SHRUNK_COSINE,
 }
 USER_DAMPING, ITEM_DAMPING = 15, 10  # of the biases
+_PAIRS_AT_ONCE = 2_000_000  # of users, each of which takes about 30 bytes while it is sorted
 
 
 def residuals(matrix: Csr, baseline: np.ndarray) -> tuple[Csr, np.ndarray]:
@@ -71,7 +72,11 @@ class UserVotes(Scorer):
 
     def score(self, block: Histories) -> np.ndarray:
         _, offsets, spreads = user_deviations(block.matrix, self.centering, self.base, self.deviation)
-        scores = agreement.vote(self._nearest(block)[1], self.opinions, self.k, max(self.min_k, 1))
+        scores = np.empty((len(block.users), self.opinions.width), np.float32)
+        for ends in pool.spans(len(scores), _PAIRS_AT_ONCE // self.opinions.height + 1):
+            rows = np.arange(*ends)
+            nearest = self._nearest(block.take(rows)._replace(users=block.users[rows]))[1]
+            scores[rows] = agreement.vote(nearest, self.opinions, self.k, max(self.min_k, 1))
         scores *= spreads[:, None]
         scores += offsets[:, None]
         scores += self.base
