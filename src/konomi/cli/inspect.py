@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from konomi.cli.output import show_facts, show_model
+from konomi.cli.output import opened, show_facts, show_model
 from konomi.cli.reading import Source, reads_data
 
 
@@ -23,9 +23,7 @@ def inspect(
     from konomi.recommender.tensors import is_model_file
 
     if len(data.paths) == 1 and is_model_file(data.paths[0]):
-        from konomi.recommender.recommender import load_model
-
-        return show_model(load_model(data.paths[0]).info, as_json)
+        return show_model(opened(data.paths[0]).info, as_json)
     summary = summarize(data.load(), liked)
     if as_json:
         print(json.dumps(summary, indent=2))

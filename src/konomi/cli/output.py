@@ -1,5 +1,7 @@
-"""Where a command's table goes: a file, a terminal, or a pipe."""
+"""What the commands on a model file share: opening it, and sending results to a file, a terminal or a pipe."""
 
+import atexit
+import gc
 import json
 import os
 import re
@@ -18,11 +20,22 @@ from konomi.text import printable
 if TYPE_CHECKING:
     import polars as pl
 
+    from konomi.recommender.recommender import Recommender
+
 ModelFile = Annotated[str, typer.Argument(metavar="FILE", help="A model file from konomi train.", show_default=False)]
 K = Annotated[int, typer.Option("-k", "--k", metavar="N", min=1, help="How many items to list.")]
 Out = Annotated[str | None, typer.Option(metavar="FILE", help="Write CSV, Parquet or JSON Lines, by extension.")]
 
 _ROWS_ON_A_TERMINAL = 500
+
+
+def opened(file: str, threads: int | None = None) -> "Recommender":
+    # These commands are mostly imports, and searching those for garbage, then and at exit, is a fifth of their time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    from konomi.recommender.recommender import load_model
+
+    return load_model(file, threads=threads)
 
 
 def check_out(out: str | None, inputs: Iterable[str | None], as_json: bool = False) -> None:

@@ -32,10 +32,9 @@ def predict(
 ) -> None:
     """Estimate the rating of each pair of a user and an item."""
     from konomi.data.ids import positions
-    from konomi.recommender.recommender import load_model
 
     output.check_out(out, [file, pairs], as_json)
-    model = load_model(file, threads=threads)
+    model = output.opened(file, threads)
     columns = {"user_column": user_column, "item_column": item_column, "time_column": time_column}
     table = model.predict(pairs, **columns, time_format=time_format, encoding=encoding)
     users, items = positions(model.user_ids, table["user_id"]), positions(model.catalog.ids, table["item_id"])

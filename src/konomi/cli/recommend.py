@@ -49,9 +49,7 @@ def recommend(
     output.check_out(out, [file, only, exclude], as_json)
     conditions = _conditions(where or [])
 
-    from konomi.recommender.recommender import load_model
-
-    model = load_model(file, threads=threads)
+    model = output.opened(file, threads)
     if user and (strangers := [each for each, row in zip(user, model.user_rows(user), strict=True) if row < 0]):
         instead = "The history alone decides the list" if history else "Popular items stand in"
         progress.note(f"The model has not seen {count(len(strangers), 'user')}, such as {strangers[0]!r}. {instead}.")

@@ -18,7 +18,5 @@ def similar(
     as_json: options.Json = False,
 ) -> None:
     """List the items most like one item."""
-    from konomi.recommender.recommender import load_model
-
     output.check_out(out, [file], as_json)
-    output.emit([load_model(file).similar(item, k, by=by)], out, as_json)
+    output.emit([output.opened(file).similar(item, k, by=by)], out, as_json)

@@ -121,14 +121,17 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
     if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
         return _problem(415, "Send JSON, with the header Content-Type: application/json.")
     # A value that may take several forms fails once for each. The one that got furthest is what was meant.
-    worst = max(error.errors(), key=lambda each: (not each["type"].endswith("_type"), len(each["loc"])))
-    steps = [str(step)[:50] for step in worst["loc"][1:]] if worst["type"] != "json_invalid" else []
-    place = ".".join(step for step in steps if not _names_a_form(step)) or worst["loc"][0]
+    worst = max(error.errors(), key=lambda each: (len(_place(each)), not each["type"].endswith("_type")))
+    place = ".".join(_place(worst)) or worst["loc"][0]
     return _problem(422, f"{place}: {worst['msg'].removeprefix('Value error, ')}.")
 
 
-def _names_a_form(step: str) -> bool:
-    return "[" in step or step in ("constrained-str", "int", "float", "bool", "Event")
+def _place(fault: dict[str, Any]) -> list[str]:
+    """The keys and positions that lead to a fault, without pydantic's names for the forms that it tried."""
+    steps = [] if fault["type"] == "json_invalid" else [str(step)[:50] for step in fault["loc"][1:]]
+    return [
+        step for step in steps if "[" not in step and step not in ("constrained-str", "int", "float", "bool", "Event")
+    ]
 
 
 def _problem(status: int, detail: str) -> Response:

@@ -1,0 +1,42 @@
+"""Write the model files that every later konomi must open: one per scorer, from generated data, with its answers.
+
+Run it after adding a scorer. It adds what is missing; `--afresh` remakes all, which is only right before a release
+has shipped this version of the format.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import konomi
+
+FOLDER = Path(__file__).parent / "recommender" / "version-1"
+
+
+def answers(model):
+    tables = {
+        "known": model.recommend([1, 2, 3], k=5),
+        "unknown": model.recommend([0], k=5),
+        "new": model.recommend(history=[3, 7, 11, 20], k=5),
+        "filtered": model.recommend([4], k=5, where={"genres": ["Action", "Animation"]}),
+    }
+    return {name: table.select("item_id", "score", "source", "name").rows() for name, table in tables.items()}
+
+
+def main():
+    from shipped import SPECS, trained
+
+    if "--afresh" in sys.argv:
+        shutil.rmtree(FOLDER, ignore_errors=True)
+    for name in SPECS:
+        path = FOLDER / f"{type(trained(name).ranker.scorer).__name__}.konomi"
+        if not path.exists():
+            trained(name).save(path)
+            path.chmod(0o644)  # nobody's history is in it
+            path.with_suffix(".json").write_text(json.dumps(answers(konomi.load_model(path))) + "\n")
+            print(f"{path.name}: {name}, {path.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    main()
