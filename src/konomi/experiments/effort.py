@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from konomi.errors import KonomiError
 from konomi.models import Model, Search, Training
 
-MOST_TRIALS = 32
+MOST_TRIALS = 24
 
 
 def allowance(train: Training) -> float:
     """The work, as `Model.work` counts it, that tuning one model may take."""
-    return 3.2e9 * (max(train.n_rows, 30_000) / 1e5) ** 0.75
+    return 4e9 * (max(train.n_rows, 30_000) / 1e5) ** 0.75
 
 
 def trial_work(model: Model, train: Training, judged: int) -> float:

@@ -20,6 +20,7 @@ _FOR_RANKING = (
     "content",
     "ials",
     "ease",
+    "mf",
 )
 _FOR_RATINGS = ("popular", "bias", "top-rated", "item-knn", "user-knn", "mf", "bayes-fm")
 

@@ -134,6 +134,10 @@ class Model(BaseModel):
             ranges["input"] = Search(choices=("ratings",) if for_ratings and "ratings" in choices else tuple(choices))
         return ranges
 
+    def companion(self, train: Training) -> "Model | None":
+        """A variant that sees the log differently enough to be worth a place beside this one in a blend."""
+        return None
+
     def but(self, **settings: Any) -> Self:
         """A copy with some settings changed."""
         return type(self)(**{key: getattr(self, key) for key in self.model_fields_set} | settings)

@@ -1,7 +1,8 @@
 """A weighted sum of other models."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import SerializeAsAny, model_validator
@@ -13,14 +14,15 @@ from konomi.models.scorers.base import Scorer, Scores, Shape, at
 from konomi.models.training import Context, Histories, Input, Training
 
 POOL = 40
-TRAITS = 4
+_CANDIDATES = 25
+TRAITS = 5
 
 
 class Blend(Model):
     """The tuned models together, weighed by what predicted the validation rows.
 
     For ranking, each member's scores are divided by the mean of its 40 best for that user, giving z. The blend is a
-    weighted sum of every z and its square root, and of the item's log popularity, two trends and share of likes. Each
+    weighted sum of every z and its square root, and of the item's log popularity, three trends and share of likes. Each
     weight has a second part that grows with the log of the history's length. For ratings, it is a weighted mean.
     """
 
@@ -29,17 +31,23 @@ class Blend(Model):
     members: tuple[SerializeAsAny[Model], ...] = setting(
         (), "Specs, as [a|b]. A bare `blend` learns these and the weights."
     )
-    weights: tuple[float, ...] = setting((), "One per member for ratings; for ranking, four per member and eight more.")
+    weights: tuple[float, ...] = setting((), "One per member for ratings; for ranking, four per member and ten more.")
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if any(isinstance(member, Blend) for member in self.members):
             raise ValueError("a blend cannot be a member of another")
         if len(self.weights) not in (len(self.members), 4 * len(self.members) + 2 * TRAITS):
-            raise ValueError(
-                "it takes one weight per member for ratings, or for ranking four per member and eight more"
-            )
+            raise ValueError("it takes one weight per member for ratings, or for ranking four per member and ten more")
         return self
+
+    def weighted(self, weights: np.ndarray) -> "Blend":
+        """With these weights, and without the members whose weights are all 0."""
+        each = 1 if len(weights) == len(self.members) else 4
+        own = weights[: each * len(self.members)].reshape(-1, each)
+        kept = own.any(axis=1) | (not own.any())
+        members = tuple(member for member, keep in zip(self.members, kept, strict=True) if keep)
+        return self.but(members=members, weights=(*own[kept].ravel().tolist(), *weights[own.size :].tolist()))
 
     def reads(self, train: Training) -> Input:
         return "ratings" if len(self.weights) == len(self.members) else "presence"
@@ -72,7 +80,8 @@ class Blend(Model):
         scorers, weights = tuple(map(member, range(len(self.members)))), np.array(self.weights, np.float32)
         if self.estimates(train):
             return Average(scorers, weights)
-        return Mixture(scorers, weights, _traits(train), float(np.log(train.matrix.lengths).mean()))
+        centres = np.array([(train.mean - train.unit) * each.estimates(train) for each in self.members], np.float32)
+        return Mixture(scorers, weights, centres, _traits(train), float(np.log(train.matrix.lengths).mean()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,42 +118,55 @@ class Mixture(_Team):
     """Weights come in pairs: a constant, and a slope on the history's log length less `typical`."""
 
     weights: Annotated[np.ndarray, Shape("weights")]  # for each member's z and its root, then for each trait
+    centres: Annotated[np.ndarray, Shape("centres")]  # per member: estimated ratings are measured from a poor one
     traits: Annotated[np.ndarray, Shape("traits items")]
     typical: float
 
     def __post_init__(self) -> None:
-        if len(self.weights) != 4 * len(self.members) + 2 * len(self.traits):
+        if len(self.weights) != 4 * len(self.members) + 2 * len(self.traits) or len(self.centres) != len(self.members):
             raise ValueError("the weights do not match the members")
 
     def score(self, block: Histories) -> np.ndarray:
         weights = self._lengths(block) @ self.weights.reshape(-1, 2).T
         total = weights[:, 2 * len(self.members) :] @ self.traits
-        for place, member in enumerate(self.members):
-            scores = member.score(block)
-            mixing.add(total, scores, _best(scores, block)[1], weights[:, 2 * place : 2 * place + 2])
+        for place, scores in enumerate(
+            self._scores(block, self.weights[: -2 * len(self.traits)].reshape(-1, 4).any(axis=1))
+        ):
+            if scores is not None:
+                mixing.add(total, scores, _best(scores, block.matrix)[1], weights[:, 2 * place : 2 * place + 2])
         return total
 
-    def examples(self, block: Histories, extra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Per user, `extra` items followed by each member's best; and for each of those, what the weights multiply."""
-        scores = [member.score(block) for member in self.members]
-        tops, scales = zip(*(_best(each, block) for each in scores), strict=True)
-        items, rows = np.hstack([extra, *tops]), np.arange(len(extra))[:, None]
+    def examples(self, block: Histories, extra: np.ndarray, repeats: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Candidates as (row, item) pairs, and for each what the weights multiply.
+
+        They are `extra` (rows x some), each member's and each trend's best, and with `repeats` the history too.
+        """
+        history, scores = block.matrix, list(self._scores(block, np.ones(len(self.members), bool)))
+        tops, scales = zip(*(_best(each, history) for each in scores), strict=True)
+        charts = [_best(trait, history)[0] for trait in self.traits[:-1] if trait.any()]
+        pool = np.hstack([extra, *(each[:, :_CANDIDATES] for each in (*tops, *charts))])
+        keys = (np.arange(len(pool))[:, None] * history.width + pool)[pool >= 0]
+        seen = history.rows.astype(np.int64) * history.width + history.indices
+        rows, items = np.divmod(np.union1d(keys, seen) if repeats else np.setdiff1d(keys, seen), history.width)
         terms = []
         for each, scale in zip(scores, scales, strict=True):
-            z = at(each, rows, items.clip(0)) * scale[:, None]
+            z = at(each, rows, items) * scale[rows]
             terms += [z, np.sqrt(z.clip(0))]
-        features = np.stack([*terms, *self.traits[:, items]], axis=2)[..., None] * self._lengths(block)[:, None, None]
-        return items, features.reshape(*items.shape, -1)
+        features = np.column_stack([*terms, *self.traits[:, items]])[..., None] * self._lengths(block)[rows, None]
+        return rows, items, features.reshape(len(rows), len(self.weights))
+
+    def _scores(self, block: Histories, wanted: np.ndarray) -> Iterator[Any]:
+        for member, centre, want in zip(self.members, self.centres, wanted, strict=True):
+            yield (member.score(block) - centre if centre else member.score(block)) if want else None
 
     def _lengths(self, block: Histories) -> np.ndarray:
         excess = np.log(np.maximum(block.matrix.lengths, 1)) - self.typical
         return np.column_stack([np.ones(len(excess)), excess.clip(-3, 3)]).astype(np.float32)
 
 
-def _best(scores: Scores, block: Histories) -> tuple[np.ndarray, np.ndarray]:
+def _best(scores: Scores, seen: Csr) -> tuple[np.ndarray, np.ndarray]:
     """Each user's best unseen items, and 1 / the mean size of their scores."""
-    width = block.matrix.width
-    top = topk.choose(scores, POOL, block.matrix, np.ones(width, bool), np.arange(width, dtype=np.int32))
+    top = topk.choose(scores, POOL, seen, np.ones(seen.width, bool), np.arange(seen.width, dtype=np.int32))
     mean = np.abs(top.scores).sum(axis=1) / np.maximum(top.lengths, 1)
     if isinstance(scores, Csr):  # one that only scores what the user has
         mean = np.where(top.lengths > 0, mean, scores.row_sums(np.abs(scores.data)) / np.maximum(scores.lengths, 1))
@@ -152,15 +174,12 @@ def _best(scores: Scores, block: Histories) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _traits(train: Training) -> np.ndarray:
-    """Log popularity; the log of the count that fades over 1% and over 6% of the span; the shrunk share of likes."""
+    """The logs of popularity, of the count that fades over 0.3%, 1% and 6% of the span, and of the share of likes."""
     matrix, liked = train.matrix, train.matrix.data >= np.float32(train.liked)
-    trends = [
-        matrix.column_sums(train.faded(share * train.days)) if train.days else 0 * train.counts
-        for share in (0.01, 0.06)
-    ]
-    likes = (matrix.column_sums(liked) + 5 * liked.mean()) / (train.counts + 5) - liked.mean()
-    logs = [
-        np.log((counts + 0.1 * counts.mean()) / counts.mean()) if counts.any() else counts
-        for counts in (train.counts, *trends)
-    ]
-    return np.array([*(each / 4 for each in logs), 2 * likes], np.float32)
+    traits = np.zeros((TRAITS, train.n_items), np.float32)
+    trends = [matrix.column_sums(train.faded(share * train.days)) for share in (0.003, 0.01, 0.06) if train.days]
+    for row, counts in enumerate([train.counts, *trends]):
+        traits[row] = np.log(counts / counts.mean() + 0.1) / 4
+    if liked.any():
+        traits[-1] = np.log((matrix.column_sums(liked) / liked.mean() + 5) / (train.counts + 5)) / 2
+    return traits

@@ -24,6 +24,14 @@ class EASE(Model):
     recency: Recency = None
     max_items: int = setting(16_000, "Only this many of the most popular items are covered.", ge=1)
 
+    def companion(self, train: Training) -> "EASE | None":
+        """Likes and lasting tastes beside the current visit, or the other way round."""
+        if train.kind != "ratings":
+            return None
+        if self.reads(train) == "liked":
+            return self.but(input="presence", recency=self.recency and min(self.recency, 10))
+        return self.but(input="liked", recency=self.recency and 6 * self.recency)
+
     def memory(self, train: Training) -> int:
         return 4 * self._size(train) ** 2 + 16 * train.n_rows
 

@@ -21,9 +21,9 @@ class IALS(Model):
     cost = "heavy"
 
     input: Sets = None
-    factors: Annotated[Factor, Search(16, 192)] = 64
+    factors: Annotated[Factor, Search(8, 192)] = 64
     epochs: Epochs = 10
-    l2: Annotated[Penalty, Search(0.001, 0.1)] = 0.01
+    l2: Annotated[Penalty, Search(0.0003, 0.03)] = 0.005
     alpha0: Annotated[float, Search(0.02, 2)] = setting(0.3, "The weight of the pairs that are not in the log.", gt=0)
 
     def reads(self, train: Training) -> Input:

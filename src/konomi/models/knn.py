@@ -79,7 +79,9 @@ class UserKNN(_Knn):
     cost = "heavy"
 
     def work(self, train: Training) -> float:
-        return 50.0 * train.n_rows
+        # Fitting is free. The work is in finding neighbours for the users that are asked about, some thousands.
+        meetings = float((train.counts.astype(np.float64) ** 2).sum()) * min(1, 10_000 / train.n_users)
+        return 50.0 * train.n_rows + meetings * (6 if self.estimates(train) else 1.5)
 
     def memory(self, train: Training) -> int:
         return 28 * train.n_rows if self.estimates(train) else 16 * train.n_rows
@@ -110,7 +112,9 @@ class ItemKNN(_Knn):
     name = "item-knn"
 
     def work(self, train: Training) -> float:
-        return co_occurrences(train) * (3 if self.estimates(train) else 1)
+        if self.estimates(train):
+            return 3 * co_occurrences(train) + 0.5 * train.n_rows * train.n_items
+        return co_occurrences(train) + sparse_work(train, self._resolved(train)[1])
 
     def memory(self, train: Training) -> int:
         if self.estimates(train):  # about half of the pairs that meet agree, and each is held twice while stacking
@@ -137,6 +141,13 @@ class ItemKNN(_Knn):
 def co_occurrences(train: Training) -> float:
     """The pairs of rows that share a user: the work in any item-to-item product."""
     return float((train.matrix.lengths.astype(np.float64) ** 2).sum())
+
+
+def sparse_work(train: Training, k: int) -> float:
+    """The work in choosing k weights for each item, and in using them for some thousands of users."""
+    return min(k, train.n_items) * (
+        200.0 * min(train.n_items, train.n_rows / 10) + train.n_rows * min(1, 4000 / train.n_users)
+    )
 
 
 def similar_rows(rows: Csr, similarity: SetSimilarity, k: int, shrinkage: float, context: Context) -> Csr:

@@ -7,7 +7,7 @@ import numpy as np
 from konomi.kernels import products, sequence
 from konomi.models.base import Model, Recency, Search, setting
 from konomi.models.fm import identity
-from konomi.models.knn import co_occurrences
+from konomi.models.knn import co_occurrences, sparse_work
 from konomi.models.scorers.weights import SparseWeights
 from konomi.models.training import Context, Training
 
@@ -21,17 +21,21 @@ class NextItem(Model):
 
     name = "next-item"
 
-    recency: Annotated[Recency, Search(1.5, 60)] = 6
+    recency: Annotated[Recency, Search(1.5, 40)] = 4
     lag: Annotated[float, Search(2, 30)] = setting(10, "In steps: how fast a successor's weight fades.", ge=0.5, le=100)
     back: Annotated[float, Search(0, 1)] = setting(0.3, "The weight of predecessors against successors.", ge=0, le=1)
-    beta: Annotated[float, Search(0, 0.7)] = setting(0.25, "The power of the penalty on popularity.", ge=0, le=4)
+    beta: Annotated[float, Search(0, 0.5)] = setting(0.2, "The power of the penalty on popularity.", ge=0, le=4)
     k: int = setting(500, "The number of weights kept per item.", ge=1, le=1_000_000)
 
     def unsuited(self, train: Training) -> str | None:
         return None if train.days else "needs times that put the rows in order, and this log has none"
 
+    def companion(self, train: Training) -> "NextItem | None":
+        """One with a longer memory."""
+        return self.but(recency=6 * self.recency, back=0.7) if self.recency and self.recency < 10 else None
+
     def work(self, train: Training) -> float:
-        return train.n_rows * (100 + 25 * self.lag)
+        return train.n_rows * (100 + 15 * self.lag) + sparse_work(train, self.k)
 
     def memory(self, train: Training) -> int:
         return 32 * train.n_rows + 12 * int(min(3 * self.lag * train.n_rows, co_occurrences(train), train.n_items**2))

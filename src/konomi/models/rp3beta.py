@@ -6,7 +6,7 @@ import numpy as np
 
 from konomi.kernels import products
 from konomi.models.base import Model, Recency, Search, Sets, setting
-from konomi.models.knn import co_occurrences
+from konomi.models.knn import co_occurrences, sparse_work
 from konomi.models.scorers.weights import SparseWeights
 from konomi.models.training import Context, Training
 
@@ -19,13 +19,13 @@ class RP3Beta(Model):
     """
 
     input: Sets = None
-    k: Annotated[int, Search(30, 1000)] = setting(200, "The number of weights kept per item.", ge=1, le=1_000_000)
-    alpha: Annotated[float, Search(0.3, 1.5)] = setting(0.8, "The power on each step's probability.", ge=0, le=4)
-    beta: Annotated[float, Search(0, 0.8)] = setting(0.4, "The power of the penalty on popularity.", ge=0, le=4)
+    k: Annotated[int, Search(30, 600)] = setting(200, "The number of weights kept per item.", ge=1, le=1_000_000)
+    alpha: Annotated[float, Search(0.2, 1.2)] = setting(0.6, "The power on each step's probability.", ge=0, le=4)
+    beta: Annotated[float, Search(0, 0.7)] = setting(0.4, "The power of the penalty on popularity.", ge=0, le=4)
     recency: Recency = None
 
     def work(self, train: Training) -> float:
-        return co_occurrences(train)
+        return co_occurrences(train) + sparse_work(train, self.k)
 
     def memory(self, train: Training) -> int:
         return 24 * train.n_rows + 16 * train.n_items * min(self.k, train.n_items)
