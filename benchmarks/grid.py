@@ -47,7 +47,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", help="a MovieLens folder or zip with times, or movielens:100k|1m|10m")
     parser.add_argument("--users", type=int, default=300, help="in each cohort")
-    parser.add_argument("--sample", type=int, default=30, help="the users that Surprise ranks for")
+    parser.add_argument("--sample", type=int, default=20, help="the users that Surprise ranks for")
     parser.add_argument("--threads", type=int, help="for konomi; all cores by default. Surprise uses one.")
     options = parser.parse_args()
     log = replace(konomi.load(options.data), item_attributes=None, user_attributes=None)

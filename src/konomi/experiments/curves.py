@@ -120,7 +120,7 @@ class Findings:
         found: dict[tuple[int, int, int], list[str]] = {}
         for a, b in combinations(self._models, 2):
             leads = self._leads(a, b)
-            for before, after in pairwise(np.flatnonzero(leads)):
+            for before, after in pairwise(np.flatnonzero(leads).tolist()):
                 if leads[before] != leads[after]:
                     winner, loser = (a, b) if leads[after] > 0 else (b, a)
                     found.setdefault((after, before, winner), []).append(self.names[loser])
@@ -141,7 +141,10 @@ class Findings:
         )
 
     def _best_setting(self, model: int) -> str:
-        best, points = int(np.nanargmax(self._gains[:, model])), np.flatnonzero(~np.isnan(self._gains[:, model]))
+        best, points = (
+            int(np.nanargmax(self._gains[:, model])),
+            np.flatnonzero(~np.isnan(self._gains[:, model])).tolist(),
+        )
         tied = [at for at in points if at != best and not self.curves.lead((best, model), (at, model), self._claims)]
         rest = (
             f"{self.axis.words([self.axis.values[at] for at in tied])} cannot be told apart from that" if tied else ""

@@ -238,8 +238,8 @@ def _problems(measured: list, names: list[str], axis: Axis, needed: set[str]) ->
 
 
 def _curves(measured: list, drawn: list[_Sample], metric: Metric) -> tuple[Curves, pl.Series]:
-    user_ids, places = ids.index(pl.concat([each.user_ids for each in drawn]))
-    places = np.split(places, np.cumsum([len(each.testers) for each in drawn])[:-1])
+    user_ids, at = ids.index(pl.concat([each.user_ids for each in drawn]))
+    places = np.split(at, np.cumsum([len(each.testers) for each in drawn])[:-1])
     sums = np.zeros((len(measured), len(measured[0]), len(drawn), len(user_ids)))
     weights = np.zeros(sums.shape[2:])
     for point, model, sample in np.ndindex(sums.shape[:3]):
@@ -266,7 +266,7 @@ def _design(axis: Axis, curves: Curves, rows: list[int]) -> list[str]:
 
 def _tables(curves: Curves, axis: Axis, names: list[str], user_ids: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
     xs, metric = axis.values if axis.ordered else [as_text(x) for x in axis.values], curves.metric
-    rows = [(xs[at[0]], names[at[1]], float(value), *curves.band(at)) for at, value in np.ndenumerate(curves.values)]  # type: ignore[arg-type]
+    rows = [(xs[at[0]], names[at[1]], float(value), *curves.band(at)) for at, value in np.ndenumerate(curves.values)]
     table = pl.DataFrame(rows, ["x", "model", "value", "low", "high"], orient="row")
     table = table.with_columns(pl.col("value", "low", "high").fill_nan(None))
     scores = metric.finish(curves.sums.sum(axis=2) / curves.weights.sum(axis=0)).ravel()
