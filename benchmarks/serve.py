@@ -22,6 +22,7 @@ from harness import header, row
 from speed import SHAPES
 
 import konomi
+from konomi.models.blend import TRAITS
 
 KONOMI = [sys.executable, "-m", "konomi"]
 IALS = "ials:factors=64,epochs=1"
@@ -32,7 +33,7 @@ OTHERS = [
     "user-knn:input=presence",
     "user-knn:input=ratings",
     *["ncf:epochs=1"] * bool(find_spec("torch")),
-    f"blend:members=[{IALS}|next-item],weights=[{'|'.join(['0.5', '0'] * 8)}]",
+    f"blend:members=[{IALS}|next-item],weights=[{'|'.join(['0.5', '0'] * (4 + TRAITS))}]",
 ]
 # Each request is for another user, so that no cache flatters the result.
 _SCRIPT = """

@@ -7,6 +7,7 @@ import pytest
 
 import konomi
 from konomi.models import REGISTRY
+from konomi.models.blend import TRAITS
 
 # Settings that lead to another scorer than the model's defaults do, or to a smaller one.
 _VARIANTS = {
@@ -16,7 +17,7 @@ _VARIANTS = {
     "item-knn": ["input=ratings", "input=presence"],
     "blend": [
         "members=[bias|mf:factors=4],weights=[0.4|0.6]",
-        f"members=[ease|ials:factors=4],weights=[{'|'.join(['0.5', '0.1'] * 8)}]",
+        f"members=[ease|ials:factors=4],weights=[{'|'.join(['0.5', '0.1'] * (4 + TRAITS))}]",
     ],
 }
 SPECS = {

@@ -129,6 +129,7 @@ def test_odd_names_stay_text_in_a_terminal_a_spreadsheet_and_json(capsys):
         ("recommend m.konomi --all --only missing.txt", "missing.txt"),
         ("recommend m.konomi --all --out x.xlsx", "which format"),
         ("recommend m.konomi --all --only log.csv --out log.csv", "would overwrite"),
+        ("recommend m.konomi --user \udcff", "not text"),
         ("recommend log.csv --all", "not a konomi model file"),
         ("predict m.konomi log.csv", "estimates no ratings"),
         ("predict m.konomi log.csv --out log.csv", "would overwrite"),

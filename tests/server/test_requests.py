@@ -26,7 +26,12 @@ def same(served, table):
 @every_model
 def test_answers_equal_the_librarys(lone, name):
     lone.serve(model := trained(name))
-    filters = {"only": list(range(1, 25)), "exclude": ["2"], "where": {"genres": ["Action", "Animation"]}, "explain": True}
+    filters = {
+        "only": list(range(1, 25)),
+        "exclude": ["2"],
+        "where": {"genres": ["Action", "Animation"]},
+        "explain": True,
+    }
 
     def post(path, **body):
         return lone.http.post(path, json=body).raise_for_status().json()

@@ -38,6 +38,13 @@ def opened(file: str, threads: int | None = None) -> "Recommender":
     return load_model(file, threads=threads)
 
 
+def check_text(words: Iterable[str]) -> None:
+    """Refuse ids and names with bytes that the terminal's encoding does not have, which Python keeps as surrogates."""
+    for word in words:
+        if re.search("[\ud800-\udfff]", word):
+            raise KonomiError(f"{word!a} is not text in this terminal's encoding. Give it as UTF-8.")
+
+
 def check_out(out: str | None, inputs: Iterable[str | None], as_json: bool = False) -> None:
     """Refuse, before any long work, a file that cannot be written or that the command reads."""
     if out is None:

@@ -47,6 +47,7 @@ def recommend(
     if everyone == bool(user or history):
         raise KonomiError("Say whom the lists are for: either --user ID or --history ITEM, or else --all.")
     output.check_out(out, [file, only, exclude], as_json)
+    output.check_text([*(user or []), *(history or []), *(where or [])])
     conditions = _conditions(where or [])
 
     model = output.opened(file, threads)

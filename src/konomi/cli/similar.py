@@ -18,5 +18,6 @@ def similar(
     as_json: options.Json = False,
 ) -> None:
     """List the items most like one item."""
+    output.check_text([item])
     output.check_out(out, [file], as_json)
     output.emit([output.opened(file).similar(item, k, by=by)], out, as_json)

@@ -215,7 +215,7 @@ class Recommender:
         if explained is None:
             return table
         records = [each for one in explanations(self.ranker, self.catalog, explained, lists) for each in one]
-        schema = {"because": pl.List(self.catalog.ids.dtype), "basis": pl.String, "reason": pl.String}
+        schema: dict[str, Any] = {"because": pl.List(self.catalog.ids.dtype), "basis": pl.String, "reason": pl.String}
         return table.hstack(pl.DataFrame(records, schema=schema))
 
 

@@ -59,7 +59,8 @@ def read(path: str | os.PathLike[str], mapped: bool = False) -> Tensors:
         elif wanted > 1e9 and wanted > (free := machine.free_memory()):
             raise KonomiError(f"{path} needs {text.size(wanted)} of memory and {text.size(free)} is free.")
         else:
-            file.readinto(data := np.empty(wanted, np.uint8))
+            data = np.empty(wanted, np.uint8)
+            file.readinto(data.data)
         tensors = {
             name: data[slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
             for name, entry in header.items()

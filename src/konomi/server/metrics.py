@@ -24,5 +24,5 @@ reloads = {outcome: _RELOADS.labels(outcome) for outcome in ("loaded", "refused"
 def text() -> bytes:
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
         return generate_latest(_REGISTRY)
-    MultiProcessCollector(everyone := CollectorRegistry())
+    MultiProcessCollector(everyone := CollectorRegistry())  # type: ignore[no-untyped-call]
     return generate_latest(everyone)
