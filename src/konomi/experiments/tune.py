@@ -84,6 +84,8 @@ def tune(
     most = min(effort.trials or MOST_TRIALS, _variety(ranges, effort))
     study, space = _study(plan.part.seed, ranges, model) if most > 1 else (None, {})
     work = allowance(train) * effort.share if effort.trials is None else math.inf
+    if model.estimates(train) and not metric.is_error and "input" not in ranges:
+        work /= 3  # however it is tuned, a rating model seldom ranks well
     tried: list[tuple[Model, _Trial]] = []
     while len(tried) < most and (not tried or (work > 0 and time.monotonic() - started < seconds)):
         size = min(BATCH, most - len(tried), max(2, int(min(work / trial_work(model, train, plan.users), BATCH))))
