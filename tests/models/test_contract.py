@@ -22,11 +22,12 @@ from konomi.evaluation.splits import Split
 from konomi.evaluation.task import Task
 from konomi.kernels.csr import Csr
 from konomi.models import REGISTRY, Context, parse
+from konomi.models.blend import TRAITS
 from konomi.recommender import ranker
 from konomi.recommender.prepare import training
 
 KINDS = "ratings", "events"
-RANKING_BLEND = f"blend:members=[ease:l2=50|item-knn:k=20],weights=[{'|'.join(['0.5', '0.1'] * 8)}]"
+RANKING_BLEND = f"blend:members=[ease:l2=50|item-knn:k=20],weights=[{'|'.join(['0.5', '0.1'] * (4 + TRAITS))}]"
 VARIANTS = {
     "ratings": [
         "user-knn:input=liked,similarity=jaccard",

@@ -15,7 +15,7 @@ registry = pytest.mark.parametrize("model", REGISTRY.values(), ids=REGISTRY)
 
 @registry
 def test_a_spec_with_every_setting_reads_back_as_the_same_model(model):
-    whole = model(**dict(model()) | ({"weights": (0,) * 8} if model.name == "blend" else {}))
+    whole = model(**dict(model()))
     assert parse(whole.spec) == pickle.loads(pickle.dumps(whole)) == whole
     assert parse(model.name).spec == model.name
 
