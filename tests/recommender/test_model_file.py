@@ -195,6 +195,7 @@ def put(at, value):
         ("ials", "scorer.users", put(5, np.inf), "not finite"),
         ("ease", "scorer.covered", put(-1, 30), "outside the items"),
         ("rp3beta", "scorer.weights.indices", put(0, 30), "points outside"),
+        ("user-knn", "scorer.opinions.indptr", put(slice(1, -1), 0), "longer than it is wide"),
         ("blend", "scorer.weights", lambda array: array[1:], "do not match the members"),
         ("blend", "scorer.members.1.users", lambda array: array[1:], "wrong shape"),
     ],

@@ -86,6 +86,7 @@ def test_unknown_items_are_named_in_the_answer(server):
         ("/recommend", {"user": 1.5}, 422, "user: "),
         ("/recommend", {"user": "x" * 1001}, 422, "1000 characters"),
         ("/recommend", {"user": 1, "exlude": [2]}, 422, "exlude: "),
+        ("/recommend", dict.fromkeys(map(str, range(99)), 5), 422, "the keys are k, "),
         ("/recommend", {"history": {"3": 9}}, 422, "from 1 to 5"),
         ("/recommend", {"history": [{"item_id": 3, "rating": "x"}]}, 422, "history.0.rating: "),
         ("/recommend", {"history": [1] * (schemas.MAX_HISTORY + 1)}, 422, "10000"),

@@ -102,6 +102,7 @@ class Unpacker:
         self._fit(name, (len(indptr) - 1, width), shape)
         ordered = indptr[0] == 0 and indptr[-1] == len(data) and (indptr[1:] >= indptr[:-1]).all()
         _require(ordered and _within(indices, width), f"{name} points outside itself")
+        _require(np.diff(indptr).max(initial=0) <= width, f"{name} has a row longer than it is wide")
         return Csr(indptr, indices, data, width)
 
     def _tensor(self, name: str, dtype: str, gaps: bool = False) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Requests with their limits, and answers. The answers' classes only document: nothing is checked on the way out."""
 
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
@@ -30,6 +30,14 @@ class Request(BaseModel):
     # A misspelled filter must not pass for no filter.
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _few_keys(cls, given: Any) -> Any:
+        """Each unknown key would be an error of its own, and a body full of them takes seconds to report."""
+        if isinstance(given, dict) and len(given) > 50:
+            raise ValueError(f"the keys are {', '.join(cls.model_fields)}, and {len(given):,} were given")
+        return given
+
 
 class Listing(Request):
     k: K = 10
@@ -49,7 +57,7 @@ class UserQuery(Listing):
 class Filtered(Listing):
     only: Items | None = Field(None, description="List only these items.")
     exclude: Items | None = Field(None, description="Never list these items.")
-    where: Annotated[dict[Text, Value | Values], Field(max_length=50)] | None = Field(
+    where: Annotated[dict[Text, Value | Values], Field(max_length=50, fail_fast=True)] | None = Field(
         None, description="Item attributes, each with the value or values to allow."
     )
 
@@ -63,7 +71,7 @@ class OneList(Filtered):
     user: Id | None = None
     history: (
         Annotated[list[Id | Event], Field(max_length=MAX_HISTORY, fail_fast=True)]
-        | Annotated[dict[Text, Rating], Field(max_length=MAX_HISTORY)]
+        | Annotated[dict[Text, Rating], Field(max_length=MAX_HISTORY, fail_fast=True)]
         | None
     ) = Field(None, description="Someone new, or what `user` has done since training; oldest first.")
 
