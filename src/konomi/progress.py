@@ -20,7 +20,7 @@ def bar(label: str) -> Iterator[Callable[..., None]]:
     """Yield `show(done, total, detail="")`. The bar appears only on a terminal, once the work has proved long."""
     started = time.monotonic()
     wanted = sys.stderr is not None and sys.stderr.isatty() and threading.current_thread() is threading.main_thread()
-    lock, shown = threading.Lock(), []
+    lock, shown = threading.Lock(), list[Callable[[float, float, str], None]]()
     with ExitStack() as stack:
 
         def show(done: float, total: float, detail: str = "") -> None:

@@ -24,7 +24,7 @@ RANKING: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = {
     "recall": lambda hits, relevant, k: hits.sum(axis=1) / relevant,
     "precision": lambda hits, relevant, k: hits.sum(axis=1) / k,
     "map": lambda hits, relevant, k: (hits * hits.cumsum(axis=1) / _ranks(hits)).sum(axis=1) / np.minimum(relevant, k),
-    "hit": lambda hits, relevant, k: hits.any(axis=1) * 1.0,
+    "hit": lambda hits, relevant, k: np.minimum(hits.sum(axis=1), 1.0),
     "mrr": lambda hits, relevant, k: (hits / _ranks(hits)).max(axis=1, initial=0),
 }
 ERRORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"rmse": np.square, "mae": np.abs}

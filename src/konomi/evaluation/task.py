@@ -68,7 +68,7 @@ class Task:
             "users": self.users[testers],
             "test": self.test.take(testers),
         }
-        return replace(self, times=times, **some)  # type: ignore[arg-type]
+        return replace(self, times=times, **some)
 
     def accounts(self) -> dict[str, int]:
         """Where every row and user went. The first five add up to the rows that were split."""
@@ -106,5 +106,5 @@ def _without_tags_on(train: Interactions, test: Interactions) -> Interactions:
     pairs = pl.DataFrame({"user": users[test.users], "item": items[test.items]}).filter(pl.col("user") >= 0)
     return replace(
         train,
-        tags=train.tags.join(pairs.cast(dict(train.tags.select("user", "item").schema)), ["user", "item"], "anti"),
+        tags=train.tags.join(pairs.cast(train.tags.select("user", "item").schema), ["user", "item"], "anti"),
     )

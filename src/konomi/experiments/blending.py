@@ -14,8 +14,8 @@ from konomi.experiments.jobs import Bench, Executor, Job, Part
 from konomi.experiments.tune import Plan, Tuned, gain
 from konomi.experiments.weighing import Choices, Misses
 from konomi.kernels import pool
-from konomi.models import REGISTRY, Blend
-from konomi.models.blend import TRAITS, Average, Mixture
+from konomi.models import REGISTRY
+from konomi.models.blend import TRAITS, Average, Blend, Mixture
 from konomi.recommender.ranker import Ranker
 
 _STRANGERS = 20  # random items per user, so that the weights do not favour what no member put forward
@@ -31,7 +31,7 @@ def combine(executor: Executor, candidates: list[Tuned], plan: Plan | None, metr
     # The blend has its own measures of popularity and trend.
     members = [each.model for each in judged if metric.is_error or each.model.name not in ("popular", "trending")]
     if not metric.is_error:
-        members += filter(None, [member.companion(plan.train) for member in members])
+        members += [each for member in members for each in member.companions(plan.train)]
     pinned = tuple(member.pinned() for member in members or [judged[0].model])
     blend = Blend(members=pinned, weights=(0,) * (len(pinned) if metric.is_error else 4 * len(pinned) + 2 * TRAITS))
     learned = executor.map([Job(partial(_learn, plan.part, blend, metric), blend.memory(plan.train))], "weighing")[0]

@@ -99,7 +99,7 @@ def compare(
         interrupted = True
     results, *tables = zip(*(_conclude(bench, group, outcomes, main) for group in groups), strict=True)
     settings = {
-        "models": entries and [each.label for each in entries],
+        "models": [each.label for each in entries] if entries else None,
         "split": None if test is not None else str(cut),
         "cohorts": list(map(str, chosen)),
         **{"metric": str(main), "liked": liked, "trials": trials, "budget": budget, "repeats": bench.repeats},
@@ -153,7 +153,7 @@ def _conclude(
         describe.protocol(task, split, group.why, accounts),
         dict(accounts),
         runs,
-        board.verdict({run.name: COSTS.index(run.cost) for run in runs}),  # type: ignore[arg-type]
+        board.verdict({run.name: COSTS.index(run.cost) for run in runs}),
         {model: folds[0].tuned.model.pinned() for model, folds in ended.items()},
         describe.samples(task, first),
         *describe.mapped(task, first),

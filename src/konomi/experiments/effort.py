@@ -11,7 +11,7 @@ MOST_TRIALS = 24
 
 def allowance(train: Training) -> float:
     """The work, as `Model.work` counts it, that tuning one model may take."""
-    return 4e9 * (max(train.n_rows, 30_000) / 1e5) ** 0.75
+    return 4e9 * (max(train.n_rows, 30_000) / 1e5) ** 0.7
 
 
 def trial_work(model: Model, train: Training, judged: int) -> float:

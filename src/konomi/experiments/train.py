@@ -47,7 +47,7 @@ def train(
     rows = training(log, liked, bench.repeats)
     if entry.model and (reason := entry.model.unsuited(rows)):
         raise KonomiError(f"{entry.label} {reason}.")
-    tuned, facts = entry.model and Tuned(entry.model), {}
+    tuned, facts = entry.model and Tuned(entry.model), dict[str, Any]()
     if not tuned or (entry.bare and trials != 0):
         like = checks.resolved(cut, bench, Cohort(), int(seed))[0]
         if cut.kind != "auto":

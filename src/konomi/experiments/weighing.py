@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_WORTH_A_MEMBER = 4.0  # twice the log-likelihood that a member must add to pay for its four weights and its upkeep
+_WORTH_A_MEMBER = 1.0  # twice the log-likelihood that a member must add to pay for its upkeep
 
 
 class Misses(NamedTuple):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from konomi.kernels.csr import Csr, span
-from konomi.kernels.jit import helper, index, kernel
+from konomi.kernels.jit import helper, index, kernel, plain
 from konomi.kernels.simd import LANES, load, splat, store
 
 COSINE, MSD, PEARSON, SHRUNK_COSINE = range(4)
@@ -17,7 +17,7 @@ def neighbours(rows: Csr, others: Csr, measure: int, shrinkage: float, own: np.n
     indptr, keys = np.zeros_like(rows.indptr), np.empty(int(reach.sum()), np.int64)
     scratch = np.zeros((others.width, LANES), np.float32), np.zeros((3, LANES), np.float32)
     met = np.empty(others.width + 1, np.int32)
-    _similarities(rows, others, measure, float(shrinkage), np.require(own, np.int32, "CW"), *scratch, met, indptr, keys)
+    _similarities(rows, others, measure, float(shrinkage), plain(own, np.int32), *scratch, met, indptr, keys)
     for row in range(rows.height):
         keys[indptr[row] : indptr[row + 1]].sort()
     keys = keys[: indptr[-1]]

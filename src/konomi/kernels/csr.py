@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from konomi.kernels.jit import helper, index, kernel
+from konomi.kernels.jit import helper, index, kernel, plain
 
 
 class Csr(NamedTuple):
@@ -18,7 +18,7 @@ class Csr(NamedTuple):
         """From each row's length and the entries in row order."""
         indptr = np.zeros(len(lengths) + 1, np.int32)
         np.cumsum(lengths, out=indptr[1:])
-        return cls(indptr, np.require(indices, np.int32, "CW"), np.require(data, np.float32, "CW"), int(width))
+        return cls(indptr, plain(indices, np.int32), plain(data, np.float32), int(width))
 
     @classmethod
     def empty(cls, rows: int) -> "Csr":
@@ -58,7 +58,7 @@ class Csr(NamedTuple):
 
     def holding(self, data: np.ndarray | float) -> "Csr":
         """The same cells with other values."""
-        return self._replace(data=np.require(np.broadcast_to(data, self.data.shape), np.float32, "CW"))
+        return self._replace(data=plain(np.broadcast_to(data, self.data.shape), np.float32))
 
     def where(self, keep: np.ndarray) -> "Csr":
         """Only the entries that `keep` marks."""
@@ -102,13 +102,13 @@ class Csr(NamedTuple):
     def find(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Where each (row, column) stands among the entries, or -1. Columns must ascend within a row."""
         out = np.empty(len(rows), np.int32)
-        _find(self, np.require(rows, np.int32, "CW"), np.require(columns, np.int32, "CW"), out)
+        _find(self, plain(rows, np.int32), plain(columns, np.int32), out)
         return out
 
 
 def group(keys: np.ndarray, n_keys: int, order: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort: where each key's run starts, and `order` (by default 0, 1, ...) sorted by its keys."""
-    keys = np.require(keys, np.int32, "CW")
+    keys = plain(keys, np.int32)
     order = np.arange(len(keys), dtype=np.int32) if order is None else order
     starts, out = _starts(keys if len(order) == len(keys) else keys[order], n_keys), np.empty_like(order)
     _group(keys, order, starts.copy(), out)
@@ -128,9 +128,9 @@ def merge(
     A cell that comes several times holds the sum if `add`, or else the latest value.
     """
     starts, order = group(rows, shape[0], group(columns, shape[1])[1])
-    log = Csr(starts, np.require(columns, np.int32, "CW"), np.require(values, np.float32, "CW"), shape[1])
+    log = Csr(starts, plain(columns, np.int32), plain(values, np.float32), shape[1])
     out = Csr(np.zeros_like(starts), np.empty_like(log.indices), np.empty_like(log.data), shape[1])
-    clock = np.zeros(0, np.int64) if times is None else np.require(times, np.int64, "CW")
+    clock = np.zeros(0, np.int64) if times is None else plain(times, np.int64)
     latest = np.empty_like(clock)
     _merge(log, order, clock, add, out, latest)
     cells = out.indptr[-1]

@@ -25,11 +25,17 @@ _FLAGS = {
 index: Any = np.uint64
 
 
+def plain(array: np.ndarray, dtype: type) -> np.ndarray:
+    """The array as kernels take it. Any other type, layout or read-only flag would have them compiled again."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` when it is first called, and keep the result for later runs."""
     compiled = numba.njit(**_FLAGS)(function)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # no writable cache folder: compile once per process
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return compiled
 
 
@@ -42,17 +48,17 @@ class _Cache(FunctionCache):
     """Numba's cache, made stale by an edit to any kernel file: its own check misses helpers in other files."""
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _sources(), numba.core.config.BOUNDSCHECK
+        return super()._index_key(sig, codegen), _sources(), numba.core.config.BOUNDSCHECK  # type: ignore[no-untyped-call, attr-defined]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        found = super().load_overload(sig, target_context)
+        found = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
         if found is None:
             _announce()
         return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs the cache, not the run
-            super().save_overload(sig, data)
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
 
 @functools.cache

@@ -1,11 +1,12 @@
 """Adding one member's scores to a blend's."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from konomi.kernels.csr import Csr, span
-from konomi.kernels.jit import helper, index, kernel
+from konomi.kernels.jit import helper, index, kernel, plain
 
 
 def add(total: np.ndarray, scores: np.ndarray | Csr, scales: np.ndarray, weights: np.ndarray) -> None:
@@ -14,12 +15,12 @@ def add(total: np.ndarray, scores: np.ndarray | Csr, scales: np.ndarray, weights
     if isinstance(scores, Csr):
         _add_sparse(total, scores, scales, weights)
     else:
-        _add_dense(total, np.require(np.atleast_2d(scores), np.float32, "CW"), scales, weights)
+        _add_dense(total, plain(np.atleast_2d(scores), np.float32), scales, weights)
 
 
 @helper
 def _term(z: float, a: float, b: float) -> float:
-    zero = np.float32(0)
+    zero: Any = np.float32(0)
     return a * (z if z == z else zero) + b * math.sqrt(z if z > zero else zero)
 
 

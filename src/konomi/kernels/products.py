@@ -4,7 +4,7 @@ import numpy as np
 
 from konomi.kernels import pool
 from konomi.kernels.csr import Csr, span
-from konomi.kernels.jit import index, kernel
+from konomi.kernels.jit import helper, index, kernel, plain
 from konomi.kernels.simd import LANES, load, splat, store
 from konomi.kernels.topk import Top, offer, settle
 
@@ -20,7 +20,7 @@ def times_sparse(left: Csr, right: Csr) -> Csr:
 
 def times_dense(left: Csr, right: np.ndarray, threads: int = 1) -> np.ndarray:
     """left @ right."""
-    right = np.require(right, np.float32, "CW")
+    right = plain(right, np.float32)
     out = np.empty((left.height, right.shape[1]), np.float32)
     tasks = pool.balanced(left.indptr, 200_000) if threads > 1 else [(0, left.height)]
     pool.run(lambda rows: _times_dense(left, right, *rows, out), tasks, threads)
@@ -29,7 +29,7 @@ def times_dense(left: Csr, right: np.ndarray, threads: int = 1) -> np.ndarray:
 
 def at_cells(cells: Csr, left: np.ndarray, right: np.ndarray, threads: int = 1) -> np.ndarray:
     """(left @ right.T) at the entries of `cells` alone."""
-    left, right = np.require(left, np.float32, "CW"), np.require(right, np.float32, "CW")
+    left, right = plain(left, np.float32), plain(right, np.float32)
     out = np.empty_like(cells.data)
     pool.run(lambda rows: _at_cells(cells, left, right, *rows, out), pool.balanced(cells.indptr), threads)
     return out
@@ -58,8 +58,8 @@ def nearest(
     With a and b a row's and a column's entry in `sizes`, a cell x becomes x / (a b + shrinkage), or for `jaccard`
     x / (a + b - x + shrinkage).
     """
-    row_sizes, column_sizes = (np.require(side, np.float32, "CW") for side in sizes)
-    ties, own = np.arange(right.width, dtype=np.int32), np.require(own, np.int32, "CW")
+    row_sizes, column_sizes = (plain(side, np.float32) for side in sizes)
+    ties, own = np.arange(right.width, dtype=np.int32), plain(own, np.int32)
 
     def block(rows: tuple[int, int]) -> Csr:
         top, sums = Top.empty(rows[1] - rows[0], min(k, right.width)), np.zeros(right.width, np.float32)
@@ -101,6 +101,20 @@ def _times_sparse(left: Csr, right: Csr, sums: np.ndarray, out: Csr) -> None:
         out.indptr[row + 1] = _product_row(left, row, right, sums, out, np.int64(out.indptr[row]))
 
 
+@helper
+def _floor(values: np.ndarray, size: int, k: int, largest: float) -> float:
+    """A bound that k values reach, and few more. Counting is so much cheaper than a heap that bisecting pays."""
+    low, high = np.float32(0), np.float32(largest)
+    for _ in range(14 if size > 2 * k else 0):
+        middle, reached = (low + high) / np.float32(2), np.int32(0)
+        for at in range(size):
+            reached = np.int32(reached + np.int32(values[at] >= middle))
+        low, high = (middle, high) if reached >= k else (low, middle)
+        if k <= reached <= k + k // 8:
+            break
+    return low  # type: ignore[return-value]
+
+
 @kernel
 def _nearest(
     left: Csr,
@@ -117,13 +131,16 @@ def _nearest(
     top: Top,
 ) -> None:
     for pick in range(len(top.lengths)):
-        row, bar = start + pick, np.float32(0)
-        for at in range(_product_row(left, row, right, sums, found, np.int64(0))):
-            column, shared = found.indices[at], found.data[at]
-            a, b = row_sizes[row], column_sizes[index(column)]
-            value = shared / ((a + b - shared if jaccard else a * b) + shrinkage)
-            if value >= bar and value > 0 and column != own[row]:
-                bar = offer(top, pick, column, value, ties)
+        row, values, largest = start + pick, found.data, np.float32(0)
+        size = _product_row(left, row, right, sums, found, np.int64(0))
+        for at in range(size):
+            a, b, shared = row_sizes[row], column_sizes[index(found.indices[at])], values[at]
+            values[at] = shared / ((a + b - shared if jaccard else a * b) + shrinkage)
+            largest = max(largest, values[at])
+        bar = _floor(values, size, top.columns.shape[1] + 1, largest)
+        for at in range(size):
+            if values[at] >= bar and values[at] > 0 and found.indices[at] != own[row]:
+                bar = max(bar, offer(top, pick, found.indices[at], values[at], ties))
         settle(top, pick, ties)
 
 

@@ -46,7 +46,7 @@ def successors(matrix: Csr, times: np.ndarray, window: int, lag: float, back: fl
 @kernel
 def _sort_rows(indptr: np.ndarray, times: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
     for row in range(len(indptr) - 1):
-        start, stop, run = np.int64(indptr[row]), np.int64(indptr[row + 1]), 1
+        start, stop, run = indptr[row] + 0, indptr[row + 1] + 0, 1
         while run < stop - start:  # a merge sort, from runs of one
             for left in range(start, stop, 2 * run):
                 middle, end = min(left + run, stop), min(left + 2 * run, stop)
@@ -63,7 +63,7 @@ def _sort_rows(indptr: np.ndarray, times: np.ndarray, order: np.ndarray, spare: 
 @kernel
 def _steps_back(indptr: np.ndarray, times: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(indptr) - 1):
-        first, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
+        first, stop = indptr[row] + 0, indptr[row + 1] + 0
         while first < stop:
             after = first + 1
             while after < stop and times[order[after]] == times[order[first]]:

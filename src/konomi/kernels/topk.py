@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from konomi.kernels.csr import Csr, search, span
-from konomi.kernels.jit import helper, index, kernel
+from konomi.kernels.jit import helper, index, kernel, plain
 from konomi.kernels.simd import LANES, load, reaches, splat
 
 _LOWEST = np.finfo(np.float32).min  # so that neither -inf nor NaN is ever picked
@@ -35,7 +35,7 @@ def choose(scores: np.ndarray | Csr, k: int, banned: Csr, allowed: np.ndarray, t
     if isinstance(scores, Csr):
         _from_sparse(scores, banned, allowed, ties, top)
     elif scores.ndim == 2:
-        _from_dense(np.require(scores, np.float32, "CW"), banned, allowed, ties, top)
+        _from_dense(plain(scores, np.float32), banned, allowed, ties, top)
     else:
         chart = choose(
             scores[None], min(k + int(banned.lengths.max(initial=0)), len(scores)), Csr.empty(1), allowed, ties

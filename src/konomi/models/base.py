@@ -129,14 +129,19 @@ class Model(BaseModel):
         """The ranges to tune on this log, for estimating ratings or for ranking."""
         ranges = {key: found for key, declared in self.searched().items() if (found := declared.on(train))}
         if "input" in ranges:
-            usable = _INPUTS[train.kind][:2] if train.kind == "events" else _INPUTS["ratings"]
+            varied = train.scale[0] < train.scale[1] or train.matrix.data.max() > train.scale[1]  # counts can tell
+            usable = _INPUTS["events"][: 1 + varied] if train.kind == "events" else _INPUTS["ratings"]
             choices = [each for each in ranges["input"].choices if each in usable]
             ranges["input"] = Search(choices=("ratings",) if for_ratings and "ratings" in choices else tuple(choices))
         return ranges
 
-    def companion(self, train: Training) -> "Model | None":
-        """A variant that sees the log differently enough to be worth a place beside this one in a blend."""
-        return None
+    def settled(self, train: Training) -> Self:
+        """With the defaults that follow the log worked out."""
+        return self.but(input=self.reads(train)) if "input" in type(self).model_fields else self
+
+    def companions(self, train: Training) -> "list[Model]":
+        """Variants that see the log differently enough to be worth a place beside this one in a blend."""
+        return []
 
     def but(self, **settings: Any) -> Self:
         """A copy with some settings changed."""

@@ -31,7 +31,7 @@ class BayesFM(Model):
     cost = "heavy"
 
     factors: int = setting(10, "The length of each feature's vector.", ge=1, le=126)
-    epochs: Epochs | None = setting(None, "Sweeps of the sampler. By default 300, and fewer past 200,000 rows.")
+    epochs: Epochs | None = setting(None, "Sweeps of the sampler. By default 500, and fewer past 100,000 rows.")
     samples: int = setting(20, "How many states are kept, each the mean of a run of sweeps.", ge=1, le=100)
     days: bool = setting(True, "Use the day of each rating, if there are times.")
     sets: bool = setting(True, "Use each user's set of items and each item's set of users.")
@@ -103,7 +103,7 @@ class BayesFM(Model):
         return _scorer(train, states, days, grid, curve)
 
     def _epochs(self, train: Training) -> int:
-        return self.epochs or int(np.clip(300 * (2e5 / train.n_rows) ** 0.4, 50, 300))
+        return self.epochs or int(np.clip(500 * (1e5 / train.n_rows) ** 0.5, 50, 500))
 
     def _features(self, train: Training) -> list[Features]:
         sides = []

@@ -1,8 +1,7 @@
 """A weighted sum of other models."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import SerializeAsAny, model_validator
@@ -45,7 +44,7 @@ class Blend(Model):
         """With these weights, and without the members whose weights are all 0."""
         each = 1 if len(weights) == len(self.members) else 4
         own = weights[: each * len(self.members)].reshape(-1, each)
-        kept = own.any(axis=1) | (not own.any())
+        kept = (np.count_nonzero(own, axis=1) > 0) | (not own.any())
         members = tuple(member for member, keep in zip(self.members, kept, strict=True) if keep)
         return self.but(members=members, weights=(*own[kept].ravel().tolist(), *weights[own.size :].tolist()))
 
@@ -129,11 +128,10 @@ class Mixture(_Team):
     def score(self, block: Histories) -> np.ndarray:
         weights = self._lengths(block) @ self.weights.reshape(-1, 2).T
         total = weights[:, 2 * len(self.members) :] @ self.traits
-        for place, scores in enumerate(
-            self._scores(block, self.weights[: -2 * len(self.traits)].reshape(-1, 4).any(axis=1))
-        ):
-            if scores is not None:
-                mixing.add(total, scores, _best(scores, block.matrix)[1], weights[:, 2 * place : 2 * place + 2])
+        for place in range(len(self.members)):
+            if (mine := weights[:, 2 * place : 2 * place + 2]).any():
+                scores = self._scores(place, block)
+                mixing.add(total, scores, _best(scores, block.matrix)[1], mine)
         return total
 
     def examples(self, block: Histories, extra: np.ndarray, repeats: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -141,7 +139,7 @@ class Mixture(_Team):
 
         They are `extra` (rows x some), each member's and each trend's best, and with `repeats` the history too.
         """
-        history, scores = block.matrix, list(self._scores(block, np.ones(len(self.members), bool)))
+        history, scores = block.matrix, [self._scores(place, block) for place in range(len(self.members))]
         tops, scales = zip(*(_best(each, history) for each in scores), strict=True)
         charts = [_best(trait, history)[0] for trait in self.traits[:-1] if trait.any()]
         pool = np.hstack([extra, *(each[:, :_CANDIDATES] for each in (*tops, *charts))])
@@ -155,9 +153,9 @@ class Mixture(_Team):
         features = np.column_stack([*terms, *self.traits[:, items]])[..., None] * self._lengths(block)[rows, None]
         return rows, items, features.reshape(len(rows), len(self.weights))
 
-    def _scores(self, block: Histories, wanted: np.ndarray) -> Iterator[Any]:
-        for member, centre, want in zip(self.members, self.centres, wanted, strict=True):
-            yield (member.score(block) - centre if centre else member.score(block)) if want else None
+    def _scores(self, place: int, block: Histories) -> Scores:
+        scores = self.members[place].score(block)
+        return scores - self.centres[place] if self.centres[place] else scores
 
     def _lengths(self, block: Histories) -> np.ndarray:
         excess = np.log(np.maximum(block.matrix.lengths, 1)) - self.typical

@@ -1,6 +1,6 @@
 """The closed-form linear autoencoder."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -20,17 +20,22 @@ class EASE(Model):
     cost = "heavy"
 
     input: Sets = None
-    l2: Annotated[float, Search(20, 10_000)] = setting(300, "The penalty on large weights.", ge=0.01)
+    l2: Annotated[float | None, Search(20, 10_000)] = setting(
+        None, "The penalty on large weights. By default 35 times the root of the mean rows per item.", ge=0.01
+    )
     recency: Recency = None
     max_items: int = setting(16_000, "Only this many of the most popular items are covered.", ge=1)
 
-    def companion(self, train: Training) -> "EASE | None":
+    def settled(self, train: Training) -> Self:
+        return self.but(input=self.reads(train), l2=self._l2(train))
+
+    def companions(self, train: Training) -> list[Model]:
         """Likes and lasting tastes beside the current visit, or the other way round."""
         if train.kind != "ratings":
-            return None
+            return []
         if self.reads(train) == "liked":
-            return self.but(input="presence", recency=self.recency and min(self.recency, 10))
-        return self.but(input="liked", recency=self.recency and 6 * self.recency)
+            return [self.but(input="presence", recency=self.recency and min(self.recency, 10))]
+        return [self.but(input="liked", recency=self.recency and round(6 * self.recency, 1))]
 
     def memory(self, train: Training) -> int:
         return 4 * self._size(train) ** 2 + 16 * train.n_rows
@@ -49,13 +54,16 @@ class EASE(Model):
             )
 
         weights = gram() if context.cache is None else context.shared(("gram", input, len(covered)), gram).copy()
-        weights.flat[:: len(covered) + 1] += self.l2
+        weights.flat[:: len(covered) + 1] += self._l2(train)
         inverse.invert(weights, context.threads, context.step)
         weights *= -1 / weights.diagonal()
         np.fill_diagonal(weights, 0)
         rated = np.count_nonzero(train.counts)
         facts = {"covers": f"the {len(covered):,} most popular of {rated:,} items"} if len(covered) < rated else {}
         return DenseWeights(input, train.liked, self.recency, weights, covered, train.n_items, facts=facts)
+
+    def _l2(self, train: Training) -> float:
+        return self.l2 or round(35 * (train.n_rows / np.count_nonzero(train.counts)) ** 0.5)
 
     def _size(self, train: Training) -> int:
         return min(self.max_items, int(np.count_nonzero(train.counts)))

@@ -38,7 +38,7 @@ class IALS(Model):
         users, items = (
             start(context.rng, side.lengths, self.factors, 0.1 / self.factors**0.5) for side in (by_user, by_item)
         )
-        n_items = np.count_nonzero(train.counts)
+        n_items = int(np.count_nonzero(train.counts))
 
         def scorer() -> Factors:
             p, q = users[:, : self.factors].copy(), items[:, : self.factors].copy()

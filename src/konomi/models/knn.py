@@ -1,6 +1,6 @@
 """Nearest neighbours, by user and by item."""
 
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal, Self, cast
 
 import numpy as np
 
@@ -57,6 +57,12 @@ class _Knn(Model):
             return ranges | {"similarity": Search(choices=_FOR_RATINGS[:3]), "k": Search(10, 150)}
         ranges.pop("centering", None)
         return ranges | {"input": Search(choices=tuple(each for each in ranges["input"].choices if each != "ratings"))}
+
+    def settled(self, train: Training) -> Self:
+        if self.estimates(train):
+            return super().settled(train)
+        similarity, k, shrinkage = self._resolved(train)
+        return self.but(input=self.reads(train), similarity=similarity, k=k, shrinkage=shrinkage)
 
     def _resolved(self, train: Training) -> tuple[str, int, float]:
         similarity, k, shrinkage = ("pearson_baseline", 40, 100) if self.estimates(train) else ("cosine", 100, 10)

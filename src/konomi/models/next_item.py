@@ -30,9 +30,16 @@ class NextItem(Model):
     def unsuited(self, train: Training) -> str | None:
         return None if train.days else "needs times that put the rows in order, and this log has none"
 
-    def companion(self, train: Training) -> "NextItem | None":
-        """One with a longer memory."""
-        return self.but(recency=6 * self.recency, back=0.7) if self.recency and self.recency < 10 else None
+    def companions(self, train: Training) -> list[Model]:
+        """Other memories. Looking only forwards, beside looking both ways, shows what the user has passed by."""
+        if not self.recency or self.recency >= 10:
+            return []
+        longer, shorter = round(6 * self.recency, 1), round(self.recency / 2, 2)
+        return [
+            self.but(recency=longer, back=0.7),
+            self.but(recency=longer, back=0),
+            self.but(recency=shorter, back=0, beta=0.5),
+        ]
 
     def work(self, train: Training) -> float:
         return train.n_rows * (100 + 15 * self.lag) + sparse_work(train, self.k)

@@ -77,7 +77,7 @@ def plane(vectors: np.ndarray) -> np.ndarray:
     centred = vectors / np.where(lengths > 0, lengths, 1)
     centred = np.pad(centred - centred.mean(axis=0), [(0, 0), (0, max(0, 2 - vectors.shape[1]))])
     if centred.shape[1] > max(len(centred), 2):
-        centred = np.linalg.qr(np.pad(centred, [(0, 1), (0, 0)]).T, mode="r").T[
+        centred = np.transpose(np.linalg.qr(np.pad(centred, [(0, 1), (0, 0)]).T, mode="r"))[
             :-1
         ]  # the same distances, fewer columns
     width = centred.shape[1]

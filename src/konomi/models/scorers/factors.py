@@ -47,7 +47,7 @@ class Factors(Scorer):
         vectors = self.users.take(block.users, axis=0)
         if len(new := (block.users < 0).nonzero()[0]):
             matrix = read(block.matrix, self.input, self.liked)
-            for row in new:
+            for row in new.tolist():
                 vectors[row] = self._fold_in(*matrix.row(row))
         return vectors
 
