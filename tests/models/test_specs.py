@@ -57,7 +57,7 @@ def test_a_blend_keeps_the_settings_of_its_members():
         ("mf:factors=2.5", "integer"),
         ("mf:factors=1000000000", "less than or equal to"),
         ("ease:l2=nan", "finite"),
-        ("ease:l2=auto", "cannot take l2"),
+        ("ials:l2=auto", "cannot take l2"),
         ("user-knn:similarity=euclid", "'cosine', 'msd'"),
         ("blend:members=[bias],weights=[1|2]", "one weight per member"),
         ("blend:members=[blend],weights=[1]", "cannot be a member"),
