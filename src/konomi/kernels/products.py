@@ -5,8 +5,10 @@ import numpy as np
 from konomi.kernels import pool
 from konomi.kernels.csr import Csr, span
 from konomi.kernels.jit import helper, index, kernel, plain
-from konomi.kernels.simd import LANES, load, splat, store
+from konomi.kernels.simd import LANES, load, prefetch, splat, store
 from konomi.kernels.topk import Top, offer, settle
+
+_LARGE = 1_500_000  # entries
 
 
 def times_sparse(left: Csr, right: Csr) -> Csr:
@@ -38,6 +40,8 @@ def at_cells(cells: Csr, left: np.ndarray, right: np.ndarray, threads: int = 1) 
 def lower_gram(matrix: Csr, threads: int) -> np.ndarray:
     """The lower triangle of matrixᵀ @ matrix, dense. Columns must ascend within a row."""
     columns, out = matrix.transpose(), np.zeros((matrix.width, matrix.width), np.float32)
+    np.fill_diagonal(out, columns.row_sums(columns.data**2))
+    columns, matrix = _lean(columns, matrix)
     pool.run(lambda rows: _lower_gram(columns, matrix, *rows, out), pool.balanced(columns.indptr)[::-1], threads)
     return out
 
@@ -61,6 +65,8 @@ def nearest(
     row_sizes, column_sizes = (plain(side, np.float32) for side in sizes)
     ties, own = np.arange(right.width, dtype=np.int32), plain(own, np.int32)
 
+    left, right = _lean(left, right)
+
     def block(rows: tuple[int, int]) -> Csr:
         top, sums = Top.empty(rows[1] - rows[0], min(k, right.width)), np.zeros(right.width, np.float32)
         found = Csr(left.indptr, np.empty(right.width + 1, np.int32), np.empty(right.width + 1, np.float32), 0)
@@ -71,15 +77,40 @@ def nearest(
     return Csr.stack(pool.run(block, pool.balanced(left.indptr), threads))
 
 
+def _lean(left: Csr, right: Csr) -> tuple[Csr, Csr]:
+    """The same product in fewer bytes, since a large one waits on memory. In `right`, no data stands for all ones."""
+    if len(left.data) < _LARGE:
+        return left, right
+    firsts = right.data.take(right.indptr[:-1], mode="clip")
+    if (np.repeat(firsts, right.lengths) == right.data).all():
+        left, right = left.holding(left.data * firsts[left.indices]), right._replace(data=right.data[:0])
+    return left, right._replace(indices=right.indices.astype(np.uint16)) if right.width <= 2**16 else right
+
+
+@helper
+def _fetch(left: Csr, at: int, right: Csr, cells: np.ndarray) -> None:
+    """Ask for the start of the row of `right` that will be needed a few entries on."""
+    middle = left.indices[min(np.int64(at) + 4, len(left.indices) - 1)]
+    for ahead in (0, 32, 64):
+        prefetch(cells, 0, min(right.indptr[middle] + ahead, cells.shape[1] - 1))
+
+
 @kernel
 def _product_row(left: Csr, row: int, right: Csr, sums: np.ndarray, out: Csr, size: int) -> int:
     """Append the non-zero cells of one row of left @ right to `out`, which has one place to spare."""
-    work = 0
+    if not len(right.indices):
+        return size
+    work, cells = 0, right.indices[None]
     for at in span(left, row):
         weight, middle = left.data[at], left.indices[at]
         work += right.indptr[middle + 1] - right.indptr[middle]
-        for to in span(right, middle):
-            sums[index(right.indices[to])] += weight * right.data[to]
+        _fetch(left, at, right, cells)
+        if len(right.data):
+            for to in span(right, middle):
+                sums[index(right.indices[to])] += weight * right.data[to]
+        else:
+            for to in span(right, middle):
+                sums[index(right.indices[to])] += weight
     if work >= right.width:
         for column in range(right.width):
             out.indices[index(size)], out.data[index(size)] = column, sums[column]
@@ -185,12 +216,12 @@ def _at_cells(cells: Csr, left: np.ndarray, right: np.ndarray, start: int, stop:
 
 @kernel
 def _lower_gram(columns: Csr, matrix: Csr, start: int, stop: int, out: np.ndarray) -> None:
+    cells, weighted = matrix.indices[None], len(matrix.data) > 0
     for row in range(start, stop):
         sums = out[row]
         for at in span(columns, row):
-            weight = columns.data[at]
-            to = index(matrix.indptr[columns.indices[at]])
+            _fetch(columns, at, matrix, cells)
+            weight, to = columns.data[at], index(matrix.indptr[columns.indices[at]])
             while matrix.indices[to] < row:  # ends at the latest on `row`, which this user has
-                sums[index(matrix.indices[to])] += weight * matrix.data[to]
+                sums[index(matrix.indices[to])] += weight * matrix.data[to] if weighted else weight
                 to += index(1)
-            sums[row] += weight * weight

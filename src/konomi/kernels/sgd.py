@@ -6,7 +6,7 @@ so no two tasks share a vector, and the result is the same at any thread count (
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -123,27 +123,46 @@ def _fetch(vectors: np.ndarray, row: int) -> None:
         prefetch(vectors, row, column)
 
 
+@helper
+def _error(users: Side, user: int, items: Side, item: int, rest: float, rate: float, l2: float) -> float:
+    """What the biases leave of `rest`. They take their step on the way."""
+    a, b = users.biases[index(user)], items.biases[index(item)]
+    error = rest - a - b
+    users.biases[index(user)], items.biases[index(item)] = a + rate * (error - l2 * a), b + rate * (error - l2 * b)
+    return error
+
+
+@helper
+def _move(p: np.ndarray, user: int, q: np.ndarray, item: int, column: int, keep: Any, step: Any) -> None:
+    a, b = load(p, user, column), load(q, item, column)
+    store(p, user, column, keep * a + step * b)
+    store(q, item, column, keep * b + step * a)
+
+
 @kernel
 def _squared(
     cells: Grid, start: int, stop: int, users: Side, items: Side, rate: float, bias_rate: float, l2: float
 ) -> None:
-    p, q, keep = users.vectors, items.vectors, splat(1 - rate * l2)
-    for at in range(start, stop):
-        user, item = index(cells.users[at]), index(cells.items[at])
-        ahead = min(at + 3, stop - 1)
-        _fetch(p, cells.users[ahead])
-        _fetch(q, cells.items[ahead])
-        dot = splat(0)
+    p, q, keep, at = users.vectors, items.vectors, splat(1 - rate * l2), start
+    while at < stop:
+        # A step mostly waits for its dot product. Two that share no vector can wait together, with the same result.
+        following = min(at + 1, stop - 1)
+        u, i, v, j = cells.users[at], cells.items[at], cells.users[following], cells.items[following]
+        first = second = splat(0)
         for column in range(0, p.shape[1], LANES):
-            dot += load(p, user, column) * load(q, item, column)
-        error = cells.values[at] - users.biases[user] - items.biases[item] - total(dot)
-        users.biases[user] += bias_rate * (error - l2 * users.biases[user])
-        items.biases[item] += bias_rate * (error - l2 * items.biases[item])
-        step = splat(rate * error)
-        for column in range(0, p.shape[1], LANES):
-            a, b = load(p, user, column), load(q, item, column)
-            store(p, user, column, keep * a + step * b)
-            store(q, item, column, keep * b + step * a)
+            first += load(p, u, column) * load(q, i, column)
+            second += load(p, v, column) * load(q, j, column)
+        both = u != v and i != j
+        step = splat(rate * _error(users, u, items, i, cells.values[at] - total(first), bias_rate, l2))
+        if both:
+            other = splat(rate * _error(users, v, items, j, cells.values[following] - total(second), bias_rate, l2))
+            for column in range(0, p.shape[1], LANES):
+                _move(p, u, q, i, column, keep, step)
+                _move(p, v, q, j, column, keep, other)
+        else:
+            for column in range(0, p.shape[1], LANES):
+                _move(p, u, q, i, column, keep, step)
+        at += 1 + both
 
 
 @kernel
