@@ -51,7 +51,10 @@ class _Cache(FunctionCache):
         return super()._index_key(sig, codegen), _sources(), numba.core.config.BOUNDSCHECK  # type: ignore[no-untyped-call, attr-defined]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        found = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        # Numba's own first imports all that it needs to compile, which takes 0.3 s and is wasted on a hit.
+        found = None
+        with suppress(OSError):
+            found = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
         if found is None:
             _announce()
         return found

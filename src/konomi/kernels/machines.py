@@ -12,7 +12,7 @@ import numpy as np
 from konomi.kernels.csr import Csr, search, span
 from konomi.kernels.jit import helper, index, kernel
 from konomi.kernels.noise import below
-from konomi.kernels.simd import LANES, load, splat, store, total
+from konomi.kernels.simd import LANES, load, prefetch, splat, store, total
 
 _USER, _LIKED, _OTHER, _FIRST, _SECOND = range(5)  # rows of the scratch array
 
@@ -41,6 +41,18 @@ def _gather(model: Machine, features: Csr, row: int, work: np.ndarray, to: int) 
             sums += term
         store(work, to, column, sums)
     return linear + total(pairs)
+
+
+@helper
+def _fetch(model: Machine, features: Csr, later: int, sooner: int) -> None:
+    prefetch(features.indptr[None], 0, later)
+    if features.indptr[sooner] < features.indptr[sooner + 1]:
+        feature = features.indices[features.indptr[sooner]]
+        prefetch(model.squares, feature, 0)
+        prefetch(model.weights[None], 0, feature)
+        prefetch(model.l2[None], 0, feature)
+        for column in range(0, model.vectors.shape[1], 2 * LANES):
+            prefetch(model.vectors, feature, column)
 
 
 @kernel
@@ -76,7 +88,14 @@ def epoch(
     `users` holds each entry's row and `work` is five padded rows of scratch.
     """
     one, draw, ranking = np.float32(1), 0, len(negatives) > 0
-    for at in order:
+    for step in range(len(order)):
+        # Rows come in random order, so each would wait on memory. An id is the first feature of its side.
+        far, near, at = order[min(step + 12, len(order) - 1)], order[min(step + 6, len(order) - 1)], order[step]
+        prefetch(users[None], 0, far)
+        prefetch(matrix.indices[None], 0, far)
+        prefetch(matrix.data[None], 0, far)
+        _fetch(model, model.user_features, users[near], users[order[min(step + 3, len(order) - 1)]])
+        _fetch(model, model.item_features, matrix.indices[near], matrix.indices[order[min(step + 3, len(order) - 1)]])
         user, item, other = users[at], matrix.indices[at], matrix.indices[at]
         estimate = _gather(model, model.user_features, user, work, _USER)
         liked = _gather(model, model.item_features, item, work, _LIKED)

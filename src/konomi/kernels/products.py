@@ -135,14 +135,15 @@ def _times_sparse(left: Csr, right: Csr, sums: np.ndarray, out: Csr) -> None:
 @helper
 def _floor(values: np.ndarray, size: int, k: int, largest: float) -> float:
     """A bound that k values reach, and few more. Counting is so much cheaper than a heap that bisecting pays."""
-    low, high = np.float32(0), np.float32(largest)
+    low, high, before = np.float32(0), np.float32(largest), np.int32(-1)
     for _ in range(14 if size > 2 * k else 0):
         middle, reached = (low + high) / np.float32(2), np.int32(0)
         for at in range(size):
             reached = np.int32(reached + np.int32(values[at] >= middle))
         low, high = (middle, high) if reached >= k else (low, middle)
-        if k <= reached <= k + k // 8:
+        if k <= reached <= k + k // 8 or reached == before >= k:  # close enough, or a run of equal values
             break
+        before = reached
     return low  # type: ignore[return-value]
 
 
@@ -168,10 +169,13 @@ def _nearest(
             a, b, shared = row_sizes[row], column_sizes[index(found.indices[at])], values[at]
             values[at] = shared / ((a + b - shared if jaccard else a * b) + shrinkage)
             largest = max(largest, values[at])
-        bar = _floor(values, size, top.columns.shape[1] + 1, largest)
+        bar, worst = _floor(values, size, top.columns.shape[1] + 1, largest), np.int32(right.width)
         for at in range(size):
-            if values[at] >= bar and values[at] > 0 and found.indices[at] != own[row]:
-                bar = max(bar, offer(top, pick, found.indices[at], values[at], ties))
+            column = found.indices[at]
+            if (values[at] > bar or (values[at] == bar and column < worst)) and values[at] > 0 and column != own[row]:
+                reached = offer(top, pick, column, values[at], ties)
+                if reached >= bar:
+                    bar, worst = reached, top.columns[pick, 0]
         settle(top, pick, ties)
 
 

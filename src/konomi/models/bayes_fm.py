@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from konomi.kernels import gibbs, probit
+from konomi.kernels import gibbs
 from konomi.kernels.csr import group
 from konomi.kernels.simd import padded
 from konomi.models.base import Epochs, Model, setting
@@ -58,6 +58,8 @@ class BayesFM(Model):
         return 90 * train.n_rows + per_row * (train.n_users + train.n_items)
 
     def fit(self, train: Training, context: Context) -> Dated:
+        from konomi.kernels import probit  # it brings SciPy, which a model file's reader can do without
+
         rng, factors, epochs, threads = context.rng, self.factors, self._epochs(train), context.threads
         dated = self.days and train.days >= 1 and train.times is not None
         days, day_of = np.unique(train.times // DAY, return_inverse=True) if dated else (np.zeros(0, np.int64), None)  # type: ignore[operator]

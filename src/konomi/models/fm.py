@@ -46,6 +46,9 @@ class FM(Model):
     def work(self, train: Training) -> float:
         return train.n_rows * self.epochs * (80 + 2 * self.factors) * (3 if self.side else 1)
 
+    def memory(self, train: Training) -> int:
+        return 18 * train.n_rows + (train.n_users + train.n_items) * (60 + 14 * self.factors)
+
     def fit(self, train: Training, context: Context) -> Factors:
         matrix, ranking = train.read(self.reads(train)), not self.estimates(train)
         targets = matrix if ranking else matrix.holding((matrix.data - train.mean) / train.unit)

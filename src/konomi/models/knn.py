@@ -90,7 +90,7 @@ class UserKNN(_Knn):
         return 50.0 * train.n_rows + meetings * (6 if self.estimates(train) else 1.5)
 
     def memory(self, train: Training) -> int:
-        return 28 * train.n_rows if self.estimates(train) else 16 * train.n_rows
+        return 20 * train.n_rows + 24 * train.n_users
 
     def fit(self, train: Training, context: Context) -> Scorer:
         (similarity, k, shrinkage), input = self._resolved(train), self.reads(train)
@@ -124,8 +124,8 @@ class ItemKNN(_Knn):
 
     def memory(self, train: Training) -> int:
         if self.estimates(train):  # about half of the pairs that meet agree, and each is held twice while stacking
-            return 16 * train.n_rows + 8 * int(min(co_occurrences(train), train.n_items**2))
-        return 16 * train.n_rows + 16 * train.n_items * min(self._resolved(train)[1], train.n_items)
+            return 16 * train.n_rows + 8 * pairs_met(train)
+        return sparse_memory(train, self._resolved(train)[1])
 
     def fit(self, train: Training, context: Context) -> Scorer:
         (similarity, k, shrinkage), input = self._resolved(train), self.reads(train)
@@ -149,9 +149,19 @@ def co_occurrences(train: Training) -> float:
     return float((train.matrix.lengths.astype(np.float64) ** 2).sum())
 
 
+def pairs_met(train: Training) -> int:
+    """At most how many pairs of items share a user."""
+    return int(min(co_occurrences(train), train.n_items**2))
+
+
+def sparse_memory(train: Training, k: int) -> int:
+    """The bytes to find k weights for each item. Most items meet fewer others than `pairs_met` allows for."""
+    return 18 * train.n_rows + 16 * min(train.n_items * k, pairs_met(train) // 4)
+
+
 def sparse_work(train: Training, k: int) -> float:
     """The work in choosing k weights for each item, and in using them for some thousands of users."""
-    return min(k, train.n_items) * (
+    return 3 * pairs_met(train) + min(k, train.n_items) * (
         200.0 * min(train.n_items, train.n_rows / 10) + train.n_rows * min(1, 4000 / train.n_users)
     )
 

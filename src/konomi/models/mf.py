@@ -30,7 +30,7 @@ class MF(Model):
         return train.n_rows * self.epochs * (10 + self.factors / 6)
 
     def memory(self, train: Training) -> int:
-        return 16 * train.n_rows + 16 * (train.n_users + train.n_items) * self.factors
+        return 16 * train.n_rows + 14 * (train.n_users + train.n_items) * self.factors
 
     def fit(self, train: Training, context: Context) -> Factors:
         centre, unit = (train.mean, train.unit) if self.biases else (0.0, max(map(abs, train.scale)) / 5 or 1.0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from konomi.kernels import products
 from konomi.models.base import Model, Recency, Search, Sets, setting
-from konomi.models.knn import co_occurrences, sparse_work
+from konomi.models.knn import co_occurrences, sparse_memory, sparse_work
 from konomi.models.scorers.weights import SparseWeights
 from konomi.models.training import Context, Training
 
@@ -28,7 +28,7 @@ class RP3Beta(Model):
         return co_occurrences(train) + sparse_work(train, self.k)
 
     def memory(self, train: Training) -> int:
-        return 24 * train.n_rows + 16 * train.n_items * min(self.k, train.n_items)
+        return sparse_memory(train, self.k)
 
     def fit(self, train: Training, context: Context) -> SparseWeights:
         matrix = train.read(self.reads(train))

@@ -64,4 +64,4 @@ def decomposition_work(train: Training, factors: int) -> float:
 
 
 def decomposition_memory(train: Training, factors: int) -> int:
-    return 32 * train.n_rows + 32 * (train.n_users + train.n_items) * min(factors, train.n_users, train.n_items)
+    return 20 * train.n_rows + 16 * (train.n_users + train.n_items) * min(factors, train.n_users, train.n_items)

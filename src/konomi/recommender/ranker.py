@@ -80,6 +80,8 @@ class Ranker:
             step(ends[0], len(users))
             return self.top(self.histories.take(users[slice(*ends)]), k, allowed, repeats)
 
+        if len(users) == 1:  # finding the BLAS libraries takes longer than one list
+            return block((0, 1))
         with pool.serial_blas():
             parts = pool.run(block, self.blocks(len(users)), threads)
         return Lists(*(np.concatenate(column) for column in zip(*parts, strict=True)))

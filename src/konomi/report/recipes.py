@@ -32,7 +32,7 @@ class Recipes:
         options = {name: value for name, value in settings.items() if name not in ("versions", "specs")}
         if self.data is not None:
             return self._shell(verb, options | {"test": self.test})
-        given = verb == "compare" and settings["split"] is None
+        given = settings.get("split", "") is None
         return f"result = {_python(verb, ['test=test'] * given, options)}"
 
     def _shell(self, verb: str, options: dict[str, Any]) -> str:
