@@ -8,6 +8,11 @@ class KonomiError(Exception):
     """A mistake that the user can mend. The message names the thing, the rule and the fix."""
 
 
+def to_install(extra: str) -> str:
+    """How to get an extra. It is installed from its folder: the bare name would ask a package index."""
+    return f'in konomi\'s folder, run pip install ".[{extra}]"'
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> KonomiError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     choices = list(known)

@@ -204,7 +204,7 @@ STRANGERS = made_up.log(["x", "y"], [1, 2], [1, 5])
         (LOG, {"test": STRANGERS}, "shares no user ids"),
         (LOG, {"test": made_up.log([1, 2], ["x", "y"], [1, 5])}, "shares no item"),
         (LOG, {"test": LOG}, "Every test row is a pair that training has too"),
-        (LOG, {"test": EVENTS}, "same kind"),
+        (LOG, {"test": EVENTS}, "must agree"),
         (LOG, {"test": LOG, "split": "last:1"}, "not both"),
         (LOG.take(np.arange(99)), {"test": LOG.take(LOG.values < 3)}, "No test row is rated 4 or more"),
         (LOG, {"liked": 6}, "No rating reaches"),

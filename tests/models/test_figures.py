@@ -7,6 +7,7 @@ import made_up
 import numpy as np
 import polars as pl
 import pytest
+from models import planted
 
 import konomi
 
@@ -58,3 +59,14 @@ def test_ease_reaches_the_figure_of_anelli_and_others(real_data):
     held = held.to_series().to_numpy()
     found = made_up.figures(konomi.compare(log.take(~held), ["ease:l2=238.56"], test=log.take(held)))
     assert found["ease:l2=238.56"] == pytest.approx(0.336, abs=0.01)
+
+
+def test_bayes_fm_at_its_defaults_matches_the_best_published_rmse(real_data):
+    folder = real_data / "ml-100k"
+    log = konomi.load(folder / "u1.base", items=folder / "u.item", users=folder / "u.user")
+    assert planted.scored(log, folder / "u1.test", "bayes-fm") <= 0.881
+
+
+def test_a_tuned_mf_fills_in_the_hidden_pokemon_cells(real_data):
+    observed, hidden = planted.pokemon(real_data)
+    assert made_up.figures(konomi.compare(observed, ["mf"], test=hidden, metric="rmse"), "rmse")["mf"] <= 0.48

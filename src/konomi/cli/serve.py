@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from konomi.cli.output import ModelFile
-from konomi.errors import KonomiError
+from konomi.errors import KonomiError, to_install
 
 
 def serve(
@@ -26,7 +26,7 @@ def serve(
 ) -> None:
     """Serve a model over HTTP, and pick up the file whenever it is replaced."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
-        raise KonomiError("Serving needs the serve extra. Install it with: pip install 'konomi[serve]'")
+        raise KonomiError(f"Serving needs the serve extra; {to_install('serve')}.")
 
     from konomi.server.access import Access
     from konomi.server.run import run

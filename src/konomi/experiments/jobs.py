@@ -15,7 +15,7 @@ import numpy as np
 
 from konomi import machine, progress
 from konomi.data.interactions import Interactions
-from konomi.errors import KonomiError
+from konomi.errors import KonomiError, to_install
 from konomi.evaluation.cohorts import Cohort
 from konomi.evaluation.splits import Split
 from konomi.evaluation.task import Task
@@ -169,7 +169,7 @@ def executor(bench: Bench, cluster: Any) -> Iterator[Executor]:
         yield Local(bench)
         return
     if not find_spec("distributed"):
-        raise KonomiError("A cluster needs Dask. Install it with: pip install 'konomi[cluster]'.")
+        raise KonomiError(f"A cluster needs Dask; {to_install('cluster')}.")
     from konomi.experiments.cluster import connected
 
     with connected(bench, cluster) as remote:

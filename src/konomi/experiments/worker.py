@@ -115,5 +115,5 @@ def run(name: str, parcel: bytes, fatal: bool) -> Any:
 def mismatch(who: str, found: str | None, wanted: str) -> KonomiError:
     return KonomiError(
         f"The cluster's {who} has {f'konomi {found}' if found else 'no konomi'}, and this is konomi {wanted}. "
-        f"Install the same there: pip install 'konomi[cluster]=={wanted}'."
+        f"Install konomi {wanted} there, with the extra cluster."
     )

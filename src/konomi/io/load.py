@@ -73,12 +73,17 @@ def load_test(source: Any, like: Interactions, **options: Any) -> Interactions:
         source = load(source, **{name: options[name] for name in options if name not in unwanted} | {"kind": like.kind})
     if source.kind != like.kind:
         raise KonomiError(f"{source.source} holds {source.kind}, but {like.source} holds {like.kind}. They must agree.")
-    if (positions(like.item_ids, source.item_ids) < 0).all():
-        theirs, ours = (", ".join(log.item_ids.head(3).cast(pl.String)) for log in (source, like))
-        raise KonomiError(
-            f"{source.source} shares no item with {like.source}: it has {theirs}, against {ours}. "
-            "Both must use the same ids, in the same columns."
-        )
+    sides = (
+        ("item", like.item_ids, source.item_ids, source.items),
+        ("user", like.user_ids, source.user_ids, source.users),
+    )
+    for side, ours, theirs, rows in sides:
+        if (positions(ours, theirs)[rows] < 0).all():
+            has, against = (", ".join(each.head(3).cast(pl.String)) for each in (theirs, ours))
+            raise KonomiError(
+                f"The test set, {source.source}, shares no {side} ids with {like.source}: it has {has}, against "
+                f"{against}. Both must use the same ids, in the same columns."
+            )
     return source
 
 

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 from typing import Annotated, ClassVar
 
+from konomi.errors import to_install
 from konomi.models.base import Epochs, Factor, Model, Penalty, Rate, Search, setting
 from konomi.models.scorers.network import Network
 from konomi.models.training import Context, Training
@@ -29,7 +30,7 @@ class NCF(Model):
     dropout: Annotated[float, Search(0.1, 0.7)] = setting(0.3, "The share of inputs hidden at each step.", ge=0, lt=1)
 
     def unsuited(self, train: Training) -> str | None:
-        missing = None if find_spec("torch") else 'needs PyTorch; in konomi\'s folder, run pip install ".[neural]"'
+        missing = None if find_spec("torch") else f"needs PyTorch; {to_install('neural')}"
         return super().unsuited(train) or missing
 
     def work(self, train: Training) -> float:
