@@ -124,3 +124,15 @@ def test_padding_adds_zeros_and_starts_on_a_cache_line(width):
     copy = simd.padded(np.ones((3, width)))
     assert (copy.shape[1] % simd.LANES, copy.ctypes.data % 64) == (0, 0)
     assert copy.sum() == copy[:, :width].sum() == 3 * width
+
+
+@given(rngs, widths, st.booleans())
+def test_large_products_take_fewer_bytes_and_give_the_same(rng, width, binary):
+    twin = np.sign(cells(rng, 20, width)) if binary else cells(rng, 20, width)
+    rows, ones = sparse(twin), np.ones(20)
+    usual = products.nearest(rows, rows.transpose(), (ones, ones), 20, own=np.arange(20))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(products, "_LARGE", 1)
+        assert_allclose(products.lower_gram(rows, 2), np.tril(twin.T @ twin), rtol=1e-5)
+        lean = products.nearest(rows, rows.transpose(), (ones, ones), 20, own=np.arange(20))
+    assert_allclose(dense(lean), dense(usual), rtol=1e-5)

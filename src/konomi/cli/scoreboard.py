@@ -10,7 +10,7 @@ from rich.text import Text
 
 from konomi.evaluation.metrics import Metric
 from konomi.experiments.result import CohortResult, Result, Run
-from konomi.text import count, printable
+from konomi.text import count, printable, series
 
 
 def show(result: Result, train_command: str) -> None:
@@ -28,6 +28,10 @@ def show(result: Result, train_command: str) -> None:
             say(f"Cohort {cohort.name}", "bold underline")
         say(" ".join(cohort.protocol), "dim")
         console.print(_table(result, cohort))
+        if tuned := [run for run in cohort.runs if run.trials and not run.problem and run.name != "auto"]:
+            say(f"Tuned in {count(sum(run.trials for run in tuned), 'trial')}:", "dim")
+            for run in tuned:  # never wrapped, so that it can be pasted
+                console.print(f"  {printable(run.spec)}", style="dim", soft_wrap=True)
         for run in cohort.runs:
             for remark in _remarks(run, cohort):
                 say(remark, "dim", hanging=2)
@@ -74,10 +78,11 @@ def _remarks(run: Run, cohort: CohortResult) -> list[str]:
         return [f"{run.name} {run.problem}."]
     remarks = []
     if members := getattr(cohort.models[run.name], "members", None):
-        remarks.append(f"{run.name} combines {', '.join(member.name for member in members)}")
-    elif run.trials or run.name == "auto":
-        failed = f", {run.failed_trials} failed" if run.failed_trials else ""
-        remarks.append(f"{'auto chose ' * (run.name == 'auto')}{run.spec} ({count(run.trials, 'trial')}{failed})")
+        remarks.append(f"{run.name} combines {series(list(dict.fromkeys(member.name for member in members)))}.")
+    elif run.name == "auto":
+        remarks.append(f"auto chose {run.spec}")
+    if run.failed_trials:
+        remarks.append(f"{run.failed_trials} of {run.name}'s {run.trials} trials failed.")
     if "covers" in run.facts:
         remarks.append(f"{run.name} covers {run.facts['covers']}.")
     if (short := run.fallback_users - cohort.accounts["cold_users"]) > 0:

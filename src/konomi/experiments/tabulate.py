@@ -96,7 +96,8 @@ class Scoreboard:
             )
         for view in ("new items", "reorders"):
             tallies = self.tallies(view, "views")
-            if scores := self._resampled(tallies, self.metric, self.panel.history > 0):
+            told = all(np.array_equal(tallies[name].sums, main[name].sums) for name in tallies)  # it is the main view
+            if not told and (scores := self._resampled(tallies, self.metric, self.panel.history > 0)):
                 names, best = list(tallies), int(scores.values.argmax())
                 base = scores.values[names.index(baseline)]
                 found = found.adding(

@@ -75,6 +75,7 @@ def tune(
     started, train = time.monotonic(), plan.train
     ranges = {} if effort.trials == 0 else model.search(train, metric.is_error)
     ranges = affordable(model, ranges, train) if effort.trials is None else ranges
+    model = model.aimed(train, metric.is_error) if ranges else model
     if metric.is_error and not model.estimates(train):
         return Tuned(model)
     most = min(effort.trials or MOST_TRIALS, _variety(ranges, effort))
@@ -93,11 +94,15 @@ def tune(
         models = [model] * (not tried) + [model.but(**settings) for settings in asked]
         earlier = [trial.early for _, trial in tried if trial.early is not None]
         bar, left = float(np.median(earlier)) if earlier else -math.inf, seconds - (time.monotonic() - started)
-        jobs = [Job(partial(_trial, plan.part, each, metric, bar, left), each.memory(train)) for each in models]
+        limits = [math.inf if each is model else left for each in models]  # the defaults always finish
+        jobs = [
+            Job(partial(_trial, plan.part, each, metric, bar, limit), each.memory(train))
+            for each, limit in zip(models, limits, strict=True)
+        ]
         results: list[_Trial] = executor.map(jobs, f"trial {len(tried) + 1}")
         if proposer:
             proposer.tell([result.gain for result in results[not tried :]])
-            if not tried and results[0].gain is not None and _within(model.settled(train), ranges):
+            if not tried and results[0].gain is not None:
                 proposer.tell_defaults(results[0].gain)
         tried += zip(models, results, strict=True)
         work -= sum(trial_work(each, train, plan.users) for each in models)
@@ -119,7 +124,7 @@ def _trial(part: Part, model: Model, metric: Metric, bar: float, seconds: float,
     def step(done: int, total: int, scorer: Callable[[], Scorer] | None = None) -> None:
         nonlocal early
         bench.step(done, total)
-        if time.monotonic() - started > seconds and model.model_fields_set:  # the defaults always finish
+        if time.monotonic() - started > seconds:
             raise _HopelessError
         if scorer and total >= 9 and done == total // 3:
             early = gain(judge.tally(ranker(model, task.train, scorer()), task, metric, bench.threads), metric)
@@ -133,11 +138,6 @@ def _trial(part: Part, model: Model, metric: Metric, bar: float, seconds: float,
     except Exception as error:
         return _Trial(None, None, failure(error))
     return _Trial(found, early) if math.isfinite(found) else _Trial(None, None, "gave no finite score")
-
-
-def _within(model: Model, ranges: dict[str, Search]) -> bool:
-    """Whether the defaults are of the kind being searched. A kNN's are not, when it is tuned to rank ratings."""
-    return all(getattr(model, key) in (None, *each.choices) for key, each in ranges.items() if each.choices)
 
 
 def _variety(ranges: dict[str, Search], effort: Effort) -> int:

@@ -15,7 +15,7 @@ import numpy as np
 from konomi.kernels import pool
 from konomi.kernels.csr import Csr, span
 from konomi.kernels.jit import helper, index, kernel
-from konomi.kernels.simd import LANES, load, padded, splat, store, total
+from konomi.kernels.simd import LANES, load, padded, prefetch, splat, store, total
 
 _CHUNK = 64
 
@@ -53,7 +53,7 @@ def draw(
     factors, n_rows = normals.shape[1] - 1, len(block.folded)
 
     def task(features: tuple[int, int]) -> None:
-        scratch = padded(np.zeros((factors + 6, block.folded.shape[1]))), np.zeros((factors + 2, factors + 1))
+        scratch = padded(np.zeros((depth(factors) + 4, block.folded.shape[1]))), np.zeros((factors + 2, factors + 1))
         _draw(block, *priors, float(noise), normals, depth(factors), *features, *scratch)
 
     pool.run(task, pool.spans(n_rows, 1024), threads)  # ids share no rows
@@ -162,16 +162,20 @@ def _draw(
     # Changing a feature's (v, w) by d changes z by x J d, where J is the identity but for s = P - x v in its last row.
     # With H a row's moments, the sum of x² JᵀHJ is gathered as B + Bᵀ, B = H / 2 + s (H[last] + H[last, last] s / 2)ᵀ.
     moments, holders, width, size = block.moments, block.holders, work.shape[1], normals.shape[1]
-    last, gradient, vector_lanes, others, change = index(size - 1), size, size + 1, size + 2, size + 3
+    last, gradient, vector_lanes, others, change = index(size - 1), rows, rows + 1, rows + 2, rows + 3
+    rest, steps = work[others], work[change]
     for column in range(size - 1):
         work[vector_lanes, column] = 1
     for feature in range(start, stop):
-        for line in range(size + 1):
+        for line in range(rows + 1):
             for column in range(0, width, LANES):
                 store(work, line, column, splat(0))
         for at in span(holders, feature):
             row, x = holders.indices[at], holders.data[at]
-            top = row * rows
+            top, ahead = row * rows, holders.indices[min(np.int64(at) + 3, len(holders.indices) - 1)]
+            prefetch(block.folded, ahead, 0)
+            for line in range(ahead * rows, ahead * rows + size + 1):
+                prefetch(moments, line, 0)
             count, pull = moments[top + size - 1, last], moments[top + size, last]
             for column in range(0, width, LANES):
                 s = load(block.folded, row, column) - splat(x) * load(block.parameters, feature, column)
@@ -183,9 +187,10 @@ def _draw(
             for column in range(0, width, LANES):
                 cross = load(moments, top + size - 1, column)
                 cross = half * (cross + cross + splat(count) * load(work, others, column))
-                for line in range(size):
-                    sums = load(work, line, column) + half * load(moments, top + line, column)
-                    store(work, line, column, sums + splat(work[index(others), line]) * cross)
+                for four in range(0, rows, 4):  # lines past `size` are never read
+                    for line in (four, four + 1, four + 2, four + 3):
+                        sums = load(work, line, column) + half * load(moments, top + line, column)
+                        store(work, line, column, sums + splat(rest[index(line)]) * cross)
         group = groups[feature]
         for i in range(size):
             for j in range(i + 1):
@@ -209,7 +214,11 @@ def _draw(
             pairs = total(dots) - x * own
             block.folded[row, last] += x * pairs
             for column in range(0, width, LANES):
-                sums = splat(pairs) * load(moments, top + size - 1, column)
-                for line in range(size):
-                    sums += splat(work[index(change), line]) * load(moments, top + line, column)
-                store(moments, top + size, column, load(moments, top + size, column) - splat(x) * sums)
+                a, b = splat(pairs) * load(moments, top + size - 1, column), splat(0)
+                c = d = splat(0)
+                for line in range(0, rows, 4):  # past `size`, the change is 0
+                    a += splat(steps[index(line)]) * load(moments, top + line, column)
+                    b += splat(steps[index(line + 1)]) * load(moments, top + line + 1, column)
+                    c += splat(steps[index(line + 2)]) * load(moments, top + line + 2, column)
+                    d += splat(steps[index(line + 3)]) * load(moments, top + line + 3, column)
+                store(moments, top + size, column, load(moments, top + size, column) - splat(x) * ((a + b) + (c + d)))

@@ -71,4 +71,4 @@ def _sources() -> int:
 
 @functools.cache
 def _announce() -> None:
-    note("Compiling konomi's kernels for this machine. This takes a few seconds, once.")
+    note("Compiling kernels on their first use. This takes some seconds, and later runs skip it.")

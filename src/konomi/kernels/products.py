@@ -29,6 +29,17 @@ def times_dense(left: Csr, right: np.ndarray, threads: int = 1) -> np.ndarray:
     return out
 
 
+def sandwich(outer: Csr, inner: np.ndarray, threads: int) -> np.ndarray:
+    """outer @ inner @ outerᵀ, dense, for a symmetric `inner`."""
+    out = np.empty((outer.height, outer.height), np.float32)
+
+    def strip(ends: tuple[int, int]) -> None:
+        out[:, slice(*ends)] = times_dense(outer, times_dense(outer.take(np.arange(*ends)), inner).T)
+
+    pool.run(strip, pool.spans(outer.height, 256), threads)
+    return out
+
+
 def at_cells(cells: Csr, left: np.ndarray, right: np.ndarray, threads: int = 1) -> np.ndarray:
     """(left @ right.T) at the entries of `cells` alone."""
     left, right = plain(left, np.float32), plain(right, np.float32)

@@ -33,7 +33,7 @@ class Grid(NamedTuple):
 
 def n_groups(matrix: Csr, most: int) -> int:
     """As many groups as leave each task worth handing to a thread: an even number, or one."""
-    return min(most, 2 * math.isqrt(len(matrix.data) // 60_000)) or 1
+    return min(most, 2 * math.isqrt(len(matrix.data) // 25_000)) or 1
 
 
 def grid(matrix: Csr, seed: int, threads: int) -> Grid:

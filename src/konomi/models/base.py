@@ -135,6 +135,11 @@ class Model(BaseModel):
             ranges["input"] = Search(choices=("ratings",) if for_ratings and "ratings" in choices else tuple(choices))
         return ranges
 
+    def aimed(self, train: Training, for_ratings: bool) -> Self:
+        """With an `input` that tuning would consider for this purpose, if the default is not one."""
+        inputs = self.search(train, for_ratings).get("input")
+        return self if not inputs or self.reads(train) in inputs.choices else self.but(input=inputs.choices[0])
+
     def settled(self, train: Training) -> Self:
         """With the defaults that follow the log worked out."""
         return self.but(input=self.reads(train)) if "input" in type(self).model_fields else self
