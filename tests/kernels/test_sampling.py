@@ -34,7 +34,7 @@ def test_each_feature_is_drawn_from_its_gaussian_given_all_the_others(factors):
         gibbs.draw(block, (np.zeros(len(normals), np.int64), mean, precision), noise, normals, 1)
         for normal in normals:
             outputs = []
-            for twin[feature] in [*np.eye(size), np.zeros(size)]:  # noqa: B020  (the estimate is linear in these)
+            for twin[feature] in [*np.eye(size), np.zeros(size)]:  # the estimate is linear in these
                 outputs.append(machine(x, twin))
             slopes = np.array(outputs[:-1]) - outputs[-1]
             system = noise * slopes @ slopes.T + np.diag(precision[0])

@@ -35,6 +35,13 @@ def show(result: Result, train_command: str) -> None:
         for run in cohort.runs:
             for remark in _remarks(run, cohort):
                 say(remark, "dim", hanging=2)
+        if short := [run for run in cohort.runs if run.fallback_users > cohort.accounts["cold_users"]]:
+            most = count(max(run.fallback_users for run in short) - cohort.accounts["cold_users"], "user")
+            say(
+                f"popular filled in for up to {most} with history, under {series([run.name for run in short])}.",
+                "dim",
+                2,
+            )
         console.print()
         say(str(cohort.verdict), "bold")
     console.print("\nTo train it on everything:")
@@ -85,8 +92,6 @@ def _remarks(run: Run, cohort: CohortResult) -> list[str]:
         remarks.append(f"{run.failed_trials} of {run.name}'s {run.trials} trials failed.")
     if "covers" in run.facts:
         remarks.append(f"{run.name} covers {run.facts['covers']}.")
-    if (short := run.fallback_users - cohort.accounts["cold_users"]) > 0:
-        remarks.append(f"{run.name} reached too few items for {count(short, 'user')}; popular filled in.")
     return remarks
 
 

@@ -1,6 +1,6 @@
 """What a recommender has to beat."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
@@ -39,8 +39,11 @@ class Trending(Model):
     def unsuited(self, train: Training) -> str | None:
         return "needs times, and this log has none" if train.times is None else None
 
+    def settled(self, train: Training) -> Self:
+        return self.but(half_life=self.half_life or float(f"{0.03 * train.days:.3g}") or 1)
+
     def fit(self, train: Training, context: Context) -> Chart:
-        weights = train.faded(self.half_life or 0.03 * train.days or 1)
+        weights = train.faded(self.settled(train).half_life or 1)
         return Chart(train.matrix.column_sums(weights).astype(np.float32))
 
 
