@@ -30,9 +30,11 @@ class BayesFM(Model):
     kinds: ClassVar[tuple[str, ...]] = ("ratings",)
     cost = "heavy"
 
-    factors: int = setting(10, "The length of each feature's vector.", ge=1, le=126)
+    factors: int = setting(14, "The length of each feature's vector.", ge=1, le=126)
     epochs: Epochs | None = setting(None, "Sweeps of the sampler. By default 500, and fewer past 100,000 rows.")
-    samples: int = setting(20, "How many states are kept, each the mean of a run of sweeps.", ge=1, le=100)
+    samples: int | None = setting(
+        None, "States kept, each the mean of a run of sweeps. By default 40, down to 8 on large logs.", ge=1, le=100
+    )
     days: bool = setting(True, "Use the day of each rating, if there are times.")
     sets: bool = setting(True, "Use each user's set of items and each item's set of users.")
     side: bool = setting(True, "Use the attributes of users and items, if there are any.")
@@ -54,7 +56,7 @@ class BayesFM(Model):
         )
 
     def memory(self, train: Training) -> int:
-        per_row = 4 * (self.factors + 8) * (gibbs.depth(self.factors) + 4 * self.samples)
+        per_row = 4 * (self.factors + 8) * (gibbs.depth(self.factors) + 4 * self._samples(train))
         return 90 * train.n_rows + per_row * (train.n_users + train.n_items)
 
     def fit(self, train: Training, context: Context) -> Dated:
@@ -76,7 +78,11 @@ class BayesFM(Model):
         )
         means = [np.zeros((each.groups.max() + 1, factors + 1)) for each in features]
         # The first sweeps are dropped, and the rest are averaged in runs short enough for the vectors not to drift.
-        run_of = (np.arange(epochs) - epochs // 8) * min(self.samples, epochs - epochs // 8) // (epochs - epochs // 8)
+        run_of = (
+            (np.arange(epochs) - epochs // 8)
+            * min(self._samples(train), epochs - epochs // 8)
+            // (epochs - epochs // 8)
+        )
         states = [np.zeros((len(block.folded), run_of[-1] + 1, factors + 1), np.float32) for block in blocks]
         kept_cuts = []
         for epoch, run in enumerate(run_of):
@@ -106,6 +112,9 @@ class BayesFM(Model):
 
     def _epochs(self, train: Training) -> int:
         return self.epochs or int(np.clip(500 * (1e5 / train.n_rows) ** 0.5, 50, 500))
+
+    def _samples(self, train: Training) -> int:
+        return self.samples or int(np.clip(2e5 / (train.n_users + train.n_items), 8, 40))
 
     def _features(self, train: Training) -> list[Features]:
         sides = []
