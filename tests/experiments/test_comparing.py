@@ -125,6 +125,7 @@ def test_a_model_that_fails_is_a_row_with_a_reason_and_the_rest_finish():
     assert "diverged" in problems[1]
     assert "needs about 1,000,000.0 GB of memory" in problems[2]
     assert "ValueError: a slip" in problems[3]
+    assert all(problem in result.verdict for problem in problems[1:4])
     assert set(figures(result)) == {"popular", "ease"}
 
 

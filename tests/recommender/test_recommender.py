@@ -195,3 +195,22 @@ def test_estimates_keep_their_order_and_cover_strangers():
     assert table["rating"][0] == table["rating"][3]
     with pytest.raises(KonomiError, match="estimates no ratings"):
         trained("ials").predict(pairs)
+
+
+def test_a_series_keyed_by_item_does_not_pass_its_values_for_ids():
+    pd = pytest.importorskip("pandas")
+    model, rows = trained("ease"), pd.DataFrame({"item_id": [3, 9], "rating": [5, 4]}, index=[10, 20])
+    for keyed in (rows.set_index("item_id")["rating"], pd.Series({3: 5, 9: 4})):
+        with pytest.raises(KonomiError, match="to_dict"):
+            model.recommend(history=keyed)
+    assert model.recommend(history=rows["item_id"]).equals(model.recommend(history=[3, 9]))
+
+
+def test_a_repeat_with_no_other_reason_says_that_it_is_one():
+    rows = pl.DataFrame({"user": [1, 1, 2, 2], "item": ["a", "a", "a", "b"]})
+    model = konomi.train(rows, "popular", repeats=True, trials=0)
+    assert model.recommend(history=["a"], explain=True)["reason"].to_list() == ["you had this before", None]
+
+
+def test_no_users_get_no_lists_from_neighbours():
+    assert konomi.train(log(), "user-knn:input=liked").recommend(users=[]).is_empty()

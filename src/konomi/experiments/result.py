@@ -69,9 +69,12 @@ class Result:
 
     @property
     def verdict(self) -> str:
-        """The finding in plain sentences, a paragraph per cohort."""
-        several = len(self.cohorts) > 1
-        return "\n\n".join(f"{each.name}: {each.verdict}" if several else str(each.verdict) for each in self.cohorts)
+        """The finding in plain sentences, a paragraph per cohort, which also names any model that gave no result."""
+        paragraphs = []
+        for each in self.cohorts:
+            said = each.verdict.adding(*(f"No result: {run.name} {run.problem}." for run in each.runs if run.problem))
+            paragraphs.append(f"{each.name}: {said}" if len(self.cohorts) > 1 else str(said))
+        return "\n\n".join(paragraphs)
 
     @property
     def best(self) -> str | Model:

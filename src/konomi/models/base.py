@@ -158,6 +158,9 @@ class Model(BaseModel):
         given = [f"{key}={as_text(value)}" for key, value in self if key in self.model_fields_set]
         return f"{self.name}:{','.join(given)}" if given else self.name
 
+    def __str__(self) -> str:
+        return self.spec
+
     def pinned(self) -> Self:
         """The same model with a spec that is not a bare name, which would be tuned."""
         tunable = list(self.searched())

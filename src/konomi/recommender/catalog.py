@@ -12,6 +12,7 @@ import polars as pl
 
 from konomi.data.ids import Lookup
 from konomi.errors import KonomiError, unknown
+from konomi.io.names import candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,10 +151,22 @@ def listed(values: Any) -> list[Any]:
     """One value or several, as a list. Text is one value."""
     if hasattr(values, "columns"):  # iterating over a table would give its columns, and match nothing
         raise KonomiError("Expected a list of ids, and got a table. Give one of its columns.")
+    if hasattr(values, "iloc") and _keyed(values):  # its ratings or stock levels would pass for ids
+        raise KonomiError(
+            "This Series may have its ids in its index. "
+            "Give its .index, its .to_list() or, for a history with ratings, its .to_dict()."
+        )
     for method in ("to_pylist", "to_list"):
         if hasattr(values, method):
             return getattr(values, method)()
     return list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
+
+
+def _keyed(series: Any) -> bool:
+    """Whether a pandas Series looks more like a mapping from items than a column of them."""
+    if series.name is None and series.index.to_list() != list(range(len(series))):
+        return True
+    return bool(candidates("item", [series.index.name])) and not candidates("item", [series.name])
 
 
 def _folded(name: str) -> str:

@@ -18,6 +18,9 @@ def explanations(ranker: Ranker, catalog: Catalog, block: Histories, lists: List
         one = block.take(np.array([row], np.int32))._replace(users=block.users[row : row + 1])
         found, (history, values) = likeness.reasons(ranker, one, items[:own]), one.matrix.row(0)
         records = [_record(ranker, catalog, history[at], values[at], found.exact) for at in found.entries]
+        for record, item in zip(records, items, strict=False):
+            if record["reason"] is None and item in history:
+                record["reason"] = "you had this before"
         filled_in = int((items >= 0).sum() - own)
         yield records + [{"because": [], "basis": None, "reason": "popular with everyone"}] * filled_in
 

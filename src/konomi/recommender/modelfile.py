@@ -49,7 +49,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         arrays = _packed(*contents)
         _unpacked(arrays)  # better to fail now than to leave a file that never opens
     except (ValueError, TypeError) as error:
-        raise KonomiError(f"Cannot save {contents.spec}: {error}.") from error
+        raise KonomiError(f"Cannot save {contents.spec}: {error}. Its fields must match their annotations.") from error
     tensors.write(path, arrays)
 
 

@@ -36,7 +36,9 @@ def pack(value: Any, name: str, tensors: Tensors) -> Any:
         tensors |= {f"{name}.{part}": getattr(value, part) for part in Csr._fields[:3]}
         return {"shape": [value.height, int(value.width)]}
     if isinstance(value, Scorer):
-        packed = {each.name: pack(getattr(value, each.name), f"{name}.{each.name}", tensors) for each in fields(value)}
+        hints = get_type_hints(type(value), include_extras=True)
+        held = {each.name: _narrowed(getattr(value, each.name), hints[each.name]) for each in fields(value)}
+        packed = {key: pack(each, f"{name}.{key}", tensors) for key, each in held.items()}
         return {"class": _name(type(value)), "fields": packed}
     if isinstance(value, tuple):
         return [pack(each, f"{name}.{at}", tensors) for at, each in enumerate(value)]
@@ -118,6 +120,12 @@ class Unpacker:
         axes = zip(shape.axes.split(), lengths, strict=False)
         wanted = tuple(int(axis) if axis.isdigit() else self.sizes.setdefault(axis, length) for axis, length in axes)
         _require(wanted == lengths and len(lengths) == len(shape.axes.split()), f"{name} has the wrong shape")
+
+
+def _narrowed(value: Any, hint: Any) -> Any:
+    """NumPy widens float32 at the first division by a count, which should not keep a user's scorer from saving."""
+    single = any(isinstance(each, Shape) and each.dtype == "float32" for each in get_args(hint))
+    return value.astype(np.float32) if single and isinstance(value, np.ndarray) and value.dtype == np.float64 else value
 
 
 def _suits(value: Any, kind: Any, arguments: tuple[Any, ...]) -> bool:

@@ -13,7 +13,7 @@ from konomi.kernels import pool, topk
 from konomi.kernels.csr import Csr, group
 from konomi.models.base import Model
 from konomi.models.bias import biases
-from konomi.models.scorers.base import Scorer
+from konomi.models.scorers.base import Scorer, Scores
 from konomi.models.scorers.votes import residuals
 from konomi.models.training import Context, Histories, Training
 
@@ -56,7 +56,7 @@ class Ranker:
         allowed = self.eligible if allowed is None else allowed & self.eligible
         k = min(k, len(allowed))
         banned = Csr.empty(len(block.users)) if (self.train.repeats if repeats is None else repeats) else block.matrix
-        top = topk.choose(self.scorer.score(block), k, banned, allowed, self.ties)
+        top = topk.choose(self._scores(block), k, banned, allowed, self.ties)
         if len(cold := (block.matrix.lengths == 0).nonzero()[0]):
             top.columns[cold], top.scores[cold], top.lengths[cold] = -1, 0, 0
         own = top.lengths.copy()
@@ -110,6 +110,18 @@ class Ranker:
             pool.run(block, self.blocks(len(asked)) if len(asked) else [], threads)
         return out.clip(*self.train.scale)
 
+    def _scores(self, block: Histories) -> Scores:
+        """A scorer may be the user's own, and kernels check no bounds."""
+        wanted = len(block.users), len(self.counts)
+        scores = self.scorer.score(block) if len(block.users) else np.zeros(wanted, np.float32)
+        shape = (scores.height, scores.width) if isinstance(scores, Csr) else getattr(scores, "shape", None)
+        if not isinstance(scores, Scores) or shape not in (wanted, wanted[1:]):
+            raise KonomiError(
+                f"{type(self.scorer).__name__}.score gave {type(scores).__name__} of shape {shape}; "
+                f"it should give a NumPy array or a Csr of users x items, here {wanted}."
+            )
+        return scores
+
     @cached_property
     def _biases(self) -> tuple[np.ndarray, np.ndarray]:
         """With a last entry for whoever is unknown."""
@@ -130,6 +142,8 @@ def fit(model: Model, train: Training, context: Context, free_memory: Callable[[
         )
     with pool.serial_blas():
         scorer = model.fit(train, context)
+    if not isinstance(scorer, Scorer):
+        raise KonomiError(f"returned {type(scorer).__name__} from fit; return a Scorer, such as Chart or Factors")
     return ranker(model, train, scorer)
 
 
