@@ -172,7 +172,7 @@ def _draw(
                 store(work, line, column, splat(0))
         for at in span(holders, feature):
             row, x = holders.indices[at], holders.data[at]
-            top, ahead = row * rows, holders.indices[min(np.int64(at) + 3, len(holders.indices) - 1)]
+            top, ahead = row * rows, holders.indices[min(at + index(3), index(len(holders.indices) - 1))]
             prefetch(block.folded, ahead, 0)
             for line in range(ahead * rows, ahead * rows + size + 1):
                 prefetch(moments, line, 0)

@@ -101,7 +101,7 @@ def _lean(left: Csr, right: Csr) -> tuple[Csr, Csr]:
 @helper
 def _fetch(left: Csr, at: int, right: Csr, cells: np.ndarray) -> None:
     """Ask for the start of the row of `right` that will be needed a few entries on."""
-    middle = left.indices[min(np.int64(at) + 4, len(left.indices) - 1)]
+    middle = left.indices[min(at + index(4), index(len(left.indices) - 1))]
     for ahead in (0, 32, 64):
         prefetch(cells, 0, min(right.indptr[middle] + ahead, cells.shape[1] - 1))
 

@@ -26,6 +26,10 @@ class MF(Model):
     l2: Annotated[Penalty, Search(0.015, 0.2)] = 0.02
     biases: bool = setting(True, "With false, the estimate is p·q alone.")
 
+    def companions(self, train: Training) -> list[Model]:
+        """One that estimates ratings well, as one tuned to rank does not. It tells a blend what will be liked."""
+        return [MF(factors=32, epochs=30, learning_rate=0.01, l2=0.06)]
+
     def work(self, train: Training) -> float:
         return train.n_rows * self.epochs * (10 + self.factors / 6)
 

@@ -21,7 +21,7 @@ class Recipes:
         options: dict[str, Any] = {"model": cohort.models[cohort.verdict.pick].spec}
         if cohort.verdict.pick == "blend" and not settings["models"]:  # its weights are long, and best learned afresh
             split = {} if cohort.split == "given" else {"split": cohort.split}
-            options = {"model": "blend", **split, "metric": settings["metric"]}
+            options = {"model": "blend", **split, "metric": settings["metric"], "trials": settings["trials"]}
         options |= {name: settings[name] for name in ("liked", "repeats")} | {"seed": settings["seed"] or None}
         if self.data is not None:
             return self._shell("train", options | {"out": "model.konomi"})
