@@ -246,5 +246,5 @@ def test_a_cluster_that_makes_no_sense_is_a_message(cluster):
 
 def test_a_missing_extra_is_a_message(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(KonomiError, match=r"konomi\[cluster\]"):
+    with pytest.raises(KonomiError, match=r"pip install .*\[cluster\]"):
         konomi.compare(LOG, ["ease"], cluster="local:1")

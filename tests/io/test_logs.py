@@ -154,7 +154,7 @@ def test_a_grid_without_labels_is_numbered_and_its_count_column_is_no_item(read,
 
 def test_test_rows_take_the_kind_of_the_training_log(read, saved):
     train = read(with_values(None, [1, 2, 4, 5]))
-    assert load_test(saved("9,1,5\n", "test.csv"), train, min_user_rows=3).kind == "ratings"
+    assert load_test(saved("0,1,5\n", "test.csv"), train, min_user_rows=3).kind == "ratings"
     with pytest.raises(KonomiError, match="shares no item"):
         load_test(saved("x,y,5\n", "test.csv"), train)
 
