@@ -70,7 +70,7 @@ def test_the_nearest_rows_are_the_largest_scaled_products(rng, height, k, jaccar
         assert_allclose(found.row(row)[1], values[best], rtol=1e-6)
 
 
-@pytest.mark.parametrize("size", [1, 7, 384, 385, 900])
+@pytest.mark.parametrize("size", [1, 7, 288, 289, 1200])
 def test_the_inverse_equals_lapack_with_the_same_bits_at_any_thread_count(size):
     rows = np.sign(cells(np.random.default_rng(size), 300, size))
     matrix = rows.T @ rows + 50 * np.eye(size, dtype=np.float32)

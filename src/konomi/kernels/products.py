@@ -51,7 +51,6 @@ def at_cells(cells: Csr, left: np.ndarray, right: np.ndarray, threads: int = 1) 
 def lower_gram(matrix: Csr, threads: int) -> np.ndarray:
     """The lower triangle of matrixᵀ @ matrix, dense. Columns must ascend within a row."""
     columns, out = matrix.transpose(), np.zeros((matrix.width, matrix.width), np.float32)
-    np.fill_diagonal(out, columns.row_sums(columns.data**2))
     columns, matrix = _lean(columns, matrix)
     pool.run(lambda rows: _lower_gram(columns, matrix, *rows, out), pool.balanced(columns.indptr)[::-1], threads)
     return out
@@ -92,10 +91,20 @@ def _lean(left: Csr, right: Csr) -> tuple[Csr, Csr]:
     """The same product in fewer bytes, since a large one waits on memory. In `right`, no data stands for all ones."""
     if len(left.data) < _LARGE:
         return left, right
-    firsts = right.data.take(right.indptr[:-1], mode="clip")
-    if (np.repeat(firsts, right.lengths) == right.data).all():
-        left, right = left.holding(left.data * firsts[left.indices]), right._replace(data=right.data[:0])
+    if _rows_are_constant(right):
+        firsts = right.data.take(right.indptr[:-1], mode="clip")
+        left = left if (firsts == 1).all() else left.holding(left.data * firsts[left.indices])
+        right = right._replace(data=right.data[:0])
     return left, right._replace(indices=right.indices.astype(np.uint16)) if right.width <= 2**16 else right
+
+
+@kernel
+def _rows_are_constant(matrix: Csr) -> bool:
+    for row in range(len(matrix.indptr) - 1):
+        for at in span(matrix, row):
+            if matrix.data[at] != matrix.data[matrix.indptr[row]]:
+                return False
+    return True
 
 
 @helper
@@ -194,22 +203,18 @@ def _nearest(
 def _times_dense(left: Csr, right: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
     width, column = right.shape[1], 0
     # One narrow strip of `right` at a time: it stays in cache from row to row, and the sums stay in registers.
-    while column + 8 * LANES <= width:
+    while column + 4 * LANES <= width:
         for row in range(start, stop):
-            a = b = c = d = e = f = g = h = splat(0)
+            a = b = c = d = splat(0)
             for at in span(left, row):
                 weight, middle = splat(left.data[at]), left.indices[at]
                 a += weight * load(right, middle, column)
                 b += weight * load(right, middle, column + LANES)
                 c += weight * load(right, middle, column + 2 * LANES)
                 d += weight * load(right, middle, column + 3 * LANES)
-                e += weight * load(right, middle, column + 4 * LANES)
-                f += weight * load(right, middle, column + 5 * LANES)
-                g += weight * load(right, middle, column + 6 * LANES)
-                h += weight * load(right, middle, column + 7 * LANES)
-            for part, sums in enumerate((a, b, c, d, e, f, g, h)):
+            for part, sums in enumerate((a, b, c, d)):
                 store(out, row, column + part * LANES, sums)
-        column += 8 * LANES
+        column += 4 * LANES
     for row in range(start, stop):
         for rest in range(index(column), index(width)):
             out[row, rest] = 0
@@ -233,10 +238,12 @@ def _at_cells(cells: Csr, left: np.ndarray, right: np.ndarray, start: int, stop:
 def _lower_gram(columns: Csr, matrix: Csr, start: int, stop: int, out: np.ndarray) -> None:
     cells, weighted = matrix.indices[None], len(matrix.data) > 0
     for row in range(start, stop):
-        sums = out[row]
+        sums, square = out[row], 0.0
         for at in span(columns, row):
             _fetch(columns, at, matrix, cells)
             weight, to = columns.data[at], index(matrix.indptr[columns.indices[at]])
             while matrix.indices[to] < row:  # ends at the latest on `row`, which this user has
                 sums[index(matrix.indices[to])] += weight * matrix.data[to] if weighted else weight
                 to += index(1)
+            square += weight * matrix.data[to] if weighted else weight
+        sums[row] = square
