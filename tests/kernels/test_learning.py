@@ -77,13 +77,13 @@ def test_a_squared_epoch_steps_both_vectors_from_their_old_values(rng, width):
 
 
 def test_the_grid_holds_each_entry_once_and_tasks_of_a_round_share_no_vector():
-    twin = cells(np.random.default_rng(0), 2000, 700)
+    twin = cells(np.random.default_rng(0), 3000, 700)
     grid = sgd.grid(sparse(twin), 0, 2)
-    assert len(grid.starts) == 6
+    assert len(grid.starts) == 4
     assert len(set(zip(grid.users.tolist(), grid.items.tolist(), strict=True))) == np.count_nonzero(twin)
     assert_array_equal(twin[grid.users, grid.items], grid.values)
-    for shift, side in itertools.product(range(6), (grid.users, grid.items)):
-        touched = [np.unique(side[slice(*grid.starts[at, (at + shift) % 6 :][:2])]) for at in range(6)]
+    for shift, side in itertools.product(range(4), (grid.users, grid.items)):
+        touched = [np.unique(side[slice(*grid.starts[at, (at + shift) % 4 :][:2])]) for at in range(4)]
         assert sum(map(len, touched)) == len(np.unique(np.concatenate(touched)))
 
 

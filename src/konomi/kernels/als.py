@@ -63,7 +63,7 @@ def _apply(
         second, third, fourth = index(min(at + 1, last)), index(min(at + 2, last)), index(min(at + 3, last))
         four = rows[index(at)], rows[second], rows[third], rows[fourth]
         if at + 12 <= last:
-            for column in range(0, width, 16):
+            for column in range(0, width, LANES):
                 for ahead in range(8, 12):
                     prefetch(other, rows[index(at + ahead)], column)
         a = b = c = d = splat(0)

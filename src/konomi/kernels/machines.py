@@ -51,7 +51,7 @@ def _fetch(model: Machine, features: Csr, later: int, sooner: int) -> None:
         prefetch(model.squares, feature, 0)
         prefetch(model.weights[None], 0, feature)
         prefetch(model.l2[None], 0, feature)
-        for column in range(0, model.vectors.shape[1], 2 * LANES):
+        for column in range(0, model.vectors.shape[1], LANES):
             prefetch(model.vectors, feature, column)
 
 

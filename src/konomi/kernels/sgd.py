@@ -5,6 +5,7 @@ so no two tasks share a vector, and the result is the same at any thread count (
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from konomi.kernels.jit import helper, index, kernel
 from konomi.kernels.noise import below
 from konomi.kernels.simd import LANES, load, prefetch, splat, store, total
 
+_RUN = 512  # entries shuffled together: so few users that their vectors stay in the fastest cache
+
 
 class Side(NamedTuple):
     vectors: np.ndarray  # padded
@@ -23,7 +26,7 @@ class Side(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """A matrix's entries by (user group, item group), shuffled within each."""
+    """A matrix's entries by (user group, item group), shuffled in short runs."""
 
     starts: np.ndarray  # groups x (groups + 1)
     users: np.ndarray
@@ -33,7 +36,7 @@ class Grid(NamedTuple):
 
 def n_groups(matrix: Csr, most: int) -> int:
     """As many groups as leave each task worth handing to a thread: an even number, or one."""
-    return min(most, 2 * math.isqrt(len(matrix.data) // 25_000)) or 1
+    return min(most, 2 * round(math.sqrt(len(matrix.data) / 200_000))) or 1
 
 
 def grid(matrix: Csr, seed: int, threads: int) -> Grid:
@@ -62,8 +65,7 @@ def squared_epoch(
         start, stop = cells.starts[at, (at + shift) % groups :][:2]
         _squared(cells, start, stop, users, items, rate, bias_rate, l2)
 
-    for shift in rng.permutation(groups).tolist():
-        pool.run(partial(task, shift), range(groups), threads)
+    _rounds(task, groups, rng, threads)
 
 
 def pairwise_epoch(
@@ -91,8 +93,22 @@ def pairwise_epoch(
         scratch = np.full(matrix.width, -1, np.int32), np.empty((len(candidates) + 1, 2), np.int32)
         _pairwise(matrix, order[at], item_group, mine, candidates, users, items, rate, l2, seed + shift, *scratch)
 
-    for shift in range(groups):
-        pool.run(partial(task, shift), range(groups), threads)
+    _rounds(task, groups, rng, threads)
+
+
+def _rounds(task: Callable[[int, int], None], groups: int, rng: np.random.Generator, threads: int) -> None:
+    """`task(shift, user group)` for every pair, one shift at a time.
+
+    Moving vectors between cores is dear. So a thread keeps its user groups, and with shifts of one parity in a row,
+    mostly its item groups too.
+    """
+
+    def share(shift: int, first: int) -> None:
+        for at in range(first, groups, threads):
+            task(shift, at)
+
+    for shift in sorted(rng.permutation(groups).tolist(), key=lambda shift: shift % 2):
+        pool.run(partial(share, shift), range(min(threads, groups)), threads)
 
 
 @kernel
@@ -111,7 +127,7 @@ def _fill_grid(matrix: Csr, user_cuts: np.ndarray, mine: int, item_group: np.nda
             out.users[to], out.items[to], out.values[to] = user, matrix.indices[at], matrix.data[at]
     for cell in range(len(starts) - 1):
         for a in range(index(starts[cell]), index(starts[cell + 1])):
-            b = index(starts[cell]) + below(seed, a, a + index(1) - index(starts[cell]))
+            b = a - below(seed, a, (a - index(starts[cell])) % index(_RUN) + index(1))
             out.users[a], out.users[b] = out.users[b], out.users[a]
             out.items[a], out.items[b] = out.items[b], out.items[a]
             out.values[a], out.values[b] = out.values[b], out.values[a]
@@ -119,7 +135,7 @@ def _fill_grid(matrix: Csr, user_cuts: np.ndarray, mine: int, item_group: np.nda
 
 @helper
 def _fetch(vectors: np.ndarray, row: int) -> None:
-    for column in range(0, vectors.shape[1], 16):
+    for column in range(0, vectors.shape[1], LANES):
         prefetch(vectors, row, column)
 
 

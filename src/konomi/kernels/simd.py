@@ -1,6 +1,7 @@
-"""Eight float32 lanes as one value, for kernels whose inner loops are too short for the compiler to vectorise well.
+"""Sixteen float32 lanes as one value, for kernels whose inner loops are too short for the compiler to vectorise well.
 
-LLVM lowers the type to whatever registers the processor has. Lanes are loaded from rows of C-ordered 2-D arrays.
+LLVM lowers the type to whatever registers the processor has. Lanes are loaded from rows of C-ordered 2-D arrays,
+one cache line at a time.
 """
 
 import operator
@@ -14,7 +15,7 @@ from numba.core import cgutils
 from numba.core.datamodel import models
 from numba.extending import intrinsic, lower_builtin, register_model, type_callable
 
-LANES = 8
+LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
@@ -116,7 +117,7 @@ def total(typing: Any, value: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = args[0]
-        for step in (4, 2, 1):
+        for step in (8, 4, 2, 1):
             vector = builder.fadd(vector, _shuffled(builder, vector, [lane ^ step for lane in range(LANES)]))
         return builder.extract_element(vector, _INT(0))
 
