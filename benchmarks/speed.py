@@ -136,7 +136,7 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS, metavar="JOB", help=", ".join(JOBS))
     arguments.add_argument("--contenders", nargs="+", choices=libraries, type=str.lower)
-    arguments.add_argument("--runs", type=int, default=3, help="timed runs of each contender, at most")
+    arguments.add_argument("--runs", type=int, default=7, help="timed runs of each contender, at most")
     arguments.add_argument("--budget", type=float, default=10, help="stop repeating after this many timed seconds")
     arguments.add_argument("--smoke", action="store_true", help="a tiny log, to check that everything runs")
     options = arguments.parse_args()

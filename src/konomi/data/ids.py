@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-_BLOCK = 1 << 22  # rows at a time, so that scratch arrays stay small beside a long column
+_BLOCK = 1 << 17  # rows at a time, so that scratch arrays stay in the cache
 
 
 def index(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
