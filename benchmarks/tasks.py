@@ -19,6 +19,8 @@ TASKS = {
     "ml-small-visit": ("ml-latest-small", THIS_VISIT, 4, None),
     "tweetings-later": ("movietweetings-10k", LATER, 8, None),
     "retailrocket": ("retailrocket", NO_TIMES, None, None),
+    "book-crossing": ("book-crossing", NO_TIMES, None, None),
+    "jester": ("jester", NO_TIMES, 5, None),
 }
 
 
@@ -68,6 +70,15 @@ def read(log: str) -> pl.DataFrame:
             files = sorted(folder.glob("game_play.dat" if log == "steam" else "*_ecommerce.dat"))
             rows = pl.concat(pl.read_csv(path, separator="\t") for path in files)
             return rows.select(user_id=pl.nth(0), item_id=pl.nth(1))
+        case "book-crossing":  # every row counts as a read, whatever its rating
+            rows = pl.read_csv(
+                folder / "BX-Book-Ratings.csv", separator=";", has_header=False, infer_schema=False, encoding="latin-1"
+            )
+            return rows.select(user_id=pl.nth(0), item_id=pl.nth(1))
+        case "jester":
+            cells = np.loadtxt(folder / "jester-data-1.csv.gz", delimiter=",")[:, 1:]
+            users, items = np.nonzero(cells != 99)
+            return pl.DataFrame({"user_id": users, "item_id": items, "rating": cells[users, items]})
         case "ml-100k":
             rows = pl.read_csv(folder / "u.data", separator="\t", has_header=False)
         case "ml-latest-small":

@@ -98,3 +98,9 @@ def test_the_lowest_error_wins():
     found = decide(["bias", "a", "b"], [0, 1, 1], "bias", resample(tallies, RMSE, 0), RMSE)
     assert found.pick == "a"
     assert found.lift[1] < found.lift[0] == pytest.approx(0.2, abs=0.03)
+
+
+def test_a_baseline_alone_is_not_said_to_have_won():
+    alone = decide(NAMES[:1], [0], "popular", resample(scores(np.random.default_rng(0), [0.1], 500), NDCG, 0), NDCG)
+    assert "nothing was compared" in str(alone)
+    assert alone.pick == "popular"

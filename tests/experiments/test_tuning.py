@@ -64,6 +64,8 @@ def test_models_learn_from_arrays_that_hold_no_trace_of_the_test_rows(split):
 @pytest.mark.parametrize("name", [name for name, model in REGISTRY.items() if model.searched()])
 @pytest.mark.filterwarnings("error")
 def test_tuning_starts_from_valid_settings_and_stays_among_them(name, metric, monkeypatch):
+    if name == "ncf":
+        pytest.importorskip("torch")
     tried = []
 
     def trial(part, model, metric, bar, seconds, bench):

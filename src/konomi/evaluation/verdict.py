@@ -38,6 +38,9 @@ def decide(names: list[str], costs: list[int], baseline: str, scores: Resampled,
     order = sorted(range(len(names)), key=lambda at: (-sign * scores.values[at], at != base, costs[at]))
     best, who = order[0], f"{text.count(scores.users, 'user')} with history"
     name, score = names[best], f"{metric.title} {scores.values[best]:.3f}"
+    if len(names) == 1:
+        sentence = f"Only {name} has a result ({score} on {who}), so nothing was compared."
+        return Verdict(name, (sentence,), scores.users, name)
     if scores.users < FEWEST_USERS:
         sentence = f"There are too few users to tell: {who}, where it takes {FEWEST_USERS}."
         return Verdict(

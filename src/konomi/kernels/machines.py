@@ -45,12 +45,12 @@ def _gather(model: Machine, features: Csr, row: int, work: np.ndarray, to: int) 
 
 @helper
 def _fetch(model: Machine, features: Csr, later: int, sooner: int) -> None:
-    prefetch(features.indptr[None], 0, later)
+    prefetch(features.indptr, later)
     if features.indptr[sooner] < features.indptr[sooner + 1]:
         feature = features.indices[features.indptr[sooner]]
         prefetch(model.squares, feature, 0)
-        prefetch(model.weights[None], 0, feature)
-        prefetch(model.l2[None], 0, feature)
+        prefetch(model.weights, feature)
+        prefetch(model.l2, feature)
         for column in range(0, model.vectors.shape[1], LANES):
             prefetch(model.vectors, feature, column)
 
@@ -91,9 +91,9 @@ def epoch(
     for step in range(len(order)):
         # Rows come in random order, so each would wait on memory. An id is the first feature of its side.
         far, near, at = order[min(step + 12, len(order) - 1)], order[min(step + 6, len(order) - 1)], order[step]
-        prefetch(users[None], 0, far)
-        prefetch(matrix.indices[None], 0, far)
-        prefetch(matrix.data[None], 0, far)
+        prefetch(users, far)
+        prefetch(matrix.indices, far)
+        prefetch(matrix.data, far)
         _fetch(model, model.user_features, users[near], users[order[min(step + 3, len(order) - 1)]])
         _fetch(model, model.item_features, matrix.indices[near], matrix.indices[order[min(step + 3, len(order) - 1)]])
         user, item, other = users[at], matrix.indices[at], matrix.indices[at]

@@ -108,11 +108,11 @@ def _rows_are_constant(matrix: Csr) -> bool:
 
 
 @helper
-def _fetch(left: Csr, at: int, right: Csr, cells: np.ndarray) -> None:
+def _fetch(left: Csr, at: int, right: Csr) -> None:
     """Ask for the start of the row of `right` that will be needed a few entries on."""
     middle = left.indices[min(at + index(4), index(len(left.indices) - 1))]
     for ahead in (0, 32, 64):
-        prefetch(cells, 0, min(right.indptr[middle] + ahead, cells.shape[1] - 1))
+        prefetch(right.indices, min(right.indptr[middle] + ahead, len(right.indices) - 1))
 
 
 @kernel
@@ -120,11 +120,11 @@ def _product_row(left: Csr, row: int, right: Csr, sums: np.ndarray, out: Csr, si
     """Append the non-zero cells of one row of left @ right to `out`, which has one place to spare."""
     if not len(right.indices):
         return size
-    work, cells = 0, right.indices[None]
+    work = 0
     for at in span(left, row):
         weight, middle = left.data[at], left.indices[at]
         work += right.indptr[middle + 1] - right.indptr[middle]
-        _fetch(left, at, right, cells)
+        _fetch(left, at, right)
         if len(right.data):
             for to in span(right, middle):
                 sums[index(right.indices[to])] += weight * right.data[to]
@@ -236,11 +236,11 @@ def _at_cells(cells: Csr, left: np.ndarray, right: np.ndarray, start: int, stop:
 
 @kernel
 def _lower_gram(columns: Csr, matrix: Csr, start: int, stop: int, out: np.ndarray) -> None:
-    cells, weighted = matrix.indices[None], len(matrix.data) > 0
+    weighted = len(matrix.data) > 0
     for row in range(start, stop):
         sums, square = out[row], 0.0
         for at in span(columns, row):
-            _fetch(columns, at, matrix, cells)
+            _fetch(columns, at, matrix)
             weight, to = columns.data[at], index(matrix.indptr[columns.indices[at]])
             while matrix.indices[to] < row:  # ends at the latest on `row`, which this user has
                 sums[index(matrix.indices[to])] += weight * matrix.data[to] if weighted else weight

@@ -56,11 +56,11 @@ _define([operator.mul], "fmul")
 def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: int = LANES) -> Any:
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, args[0])
-    row, column = (context.cast(builder, args[at], signature.args[at], types.intp) for at in (1, 2))
+    place = [context.cast(builder, args[at + 1], signature.args[at + 1], types.intp) for at in range(kind.ndim)]
     if context.enable_boundscheck:
-        last = builder.add(column, column.type(lanes - 1))
-        cgutils.get_item_pointer(context, builder, kind, array, [row, last], boundscheck=True)
-    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, [row, column]), _VECTOR.as_pointer())
+        last = builder.add(place[-1], place[-1].type(lanes - 1))
+        cgutils.get_item_pointer(context, builder, kind, array, [*place[:-1], last], boundscheck=True)
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, place), _VECTOR.as_pointer())
 
 
 def _is_matrix(array: Any) -> bool:
@@ -84,8 +84,8 @@ def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @_intrinsic
-def prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
-    """Ask for the cache line that holds this cell."""
+def prefetch(typing: Any, array: Any, row: Any, column: Any = None) -> Any:
+    """Ask for the cache line that holds this cell of a vector or a matrix."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, args, 1), cgutils.voidptr_t)
@@ -93,7 +93,7 @@ def prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
         call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(call, [address, _INT(0), _INT(3), _INT(1)])  # to read, into every cache level, as data
 
-    return types.void(array, row, column), lower
+    return types.void(array, row, column or types.none), lower
 
 
 def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
