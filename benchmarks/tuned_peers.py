@@ -11,7 +11,8 @@ import irspack
 import numpy as np
 from harness import matrix, ndcg, top
 
-EASE_ITEMS = 4000  # EASE is cubic in items: on larger catalogues it is tuned on the most popular, then refitted on all
+# EASE is cubic in items, so on larger catalogues it covers the most popular. irspack's crashed on 27,000.
+EASE_ITEMS = {"fit": 4000, "train": 16_000}
 
 # For each setting, the value to start from and the values to walk along.
 PEERS = {
@@ -59,8 +60,8 @@ def climb(quality, space):
     return dict(zip(space, best, strict=True))
 
 
-def lists(model, settings, rows, part, users, most_items=None):
-    settings = dict(settings)
+def lists(model, settings, rows, part, users):
+    settings, most_items = dict(settings), EASE_ITEMS[part] if model is PEERS["EASE"][0] else None
     read = rows[f"{part}_liked"] if settings.pop("input") == "liked" else slice(None)
     seen = matrix(rows[f"{part}_users"], rows[f"{part}_items"], rows["shape"])
     counts = seen.getnnz(axis=0)
@@ -75,7 +76,7 @@ def tune(name, rows):
     judges = np.unique(rows["valid_users"])
 
     def quality(settings):
-        found = lists(model, settings, rows, "fit", judges, EASE_ITEMS if name == "EASE" else None)
+        found = lists(model, settings, rows, "fit", judges)
         return ndcg(found, judges, rows["valid_users"], rows["valid_items"]).mean()
 
     inputs = ["presence"] if rows["train_liked"].all() else ["presence", "liked"]

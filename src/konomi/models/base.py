@@ -136,7 +136,7 @@ class Model(BaseModel):
         return ranges
 
     def aimed(self, train: Training, for_ratings: bool) -> Self:
-        """With an `input` that tuning would consider for this purpose, if the default is not one."""
+        """Where tuning starts: the defaults, with an `input` that it would consider for this purpose."""
         inputs = self.search(train, for_ratings).get("input")
         return self if not inputs or self.reads(train) in inputs.choices else self.but(input=inputs.choices[0])
 

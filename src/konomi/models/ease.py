@@ -15,7 +15,8 @@ from konomi.models.training import Context, Training
 class EASE(Model):
     """Each item as a linear function of all the others, solved in closed form.
 
-    P = (XᵀX + l2 I)⁻¹ and B_ij = -P_ij / P_jj with a zero diagonal; scores are XB (Steck 2019).
+    P = (XᵀX + D)⁻¹ and B_ij = -P_ij / P_jj with a zero diagonal; scores are XB (Steck 2019). D is l2 I, plus the
+    diagonal of XᵀX times dropout / (1 - dropout) (Steck 2020). Tuning starts from some dropout and damping.
     """
 
     cost = "heavy"
@@ -24,8 +25,17 @@ class EASE(Model):
     l2: Annotated[float | None, Search(20, 10_000)] = setting(
         None, "The penalty on large weights. By default 35 times the root of the mean rows per item.", ge=0.01
     )
+    dropout: Annotated[float, Search(0, 0.7)] = setting(
+        0, "Learn as if this share of each history were hidden. It penalises popular items more.", ge=0, le=0.99
+    )
+    damping: Annotated[float, Search(0, 1)] = setting(
+        0, "A user counts as their number of rows to the minus this power, so that a few do not dominate.", ge=0, le=2
+    )
     recency: Recency = None
     max_items: int = setting(16_000, "Only this many of the most popular items are covered.", ge=1)
+
+    def aimed(self, train: Training, for_ratings: bool) -> Self:
+        return self.but(dropout=0.3, damping=0.3)
 
     def settled(self, train: Training) -> Self:
         return self.but(input=self.reads(train), l2=self._l2(train))
@@ -49,27 +59,40 @@ class EASE(Model):
 
     def fit(self, train: Training, context: Context) -> DenseWeights:
         covered = np.sort(np.argsort(-train.counts, kind="stable")[: self._size(train)]).astype(np.int32)
-        input, few_users = self.reads(train), self._few_users(train)
-
-        def matrix() -> Csr:
-            rows = train.read(input) if len(covered) == train.n_items else narrowed(train.read(input), covered)
-            return rows.transpose() if few_users else rows
-
-        def gram() -> np.ndarray:
-            return products.lower_gram(matrix(), context.threads)
-
-        key = "gram", input, len(covered), few_users
-        weights = gram() if context.cache is None else context.shared(key, gram).copy()
-        weights.flat[:: len(weights) + 1] += self._l2(train)
-        inverse.invert(weights, context.threads, context.step)
-        if few_users:  # Woodbury: l2 P = I - Xᵀ (XXᵀ + l2 I)⁻¹ X, and P's scale cancels below
-            weights = products.sandwich(matrix(), weights, context.threads)
-            weights.flat[:: len(weights) + 1] -= 1
+        input = self.reads(train)
+        rows = train.read(input) if len(covered) == train.n_items else narrowed(train.read(input), covered)
+        if self.damping:
+            lengths, shares = rows.lengths, np.maximum(rows.lengths, 1.0) ** -self.damping
+            shares *= max(lengths.sum(), 1) / max(shares @ lengths, 1e-9)  # so that l2 keeps its scale
+            rows = rows.holding(rows.data * np.repeat(np.sqrt(shares, dtype=np.float32), lengths))
+        if self._few_users(train):
+            weights = self._by_users(rows, self._penalties(train, rows.column_sums(rows.data**2)), context)
+        else:
+            key = "gram", input, len(covered), self.damping
+            weights = context.shared(key, lambda: products.lower_gram(rows, context.threads))
+            weights = weights if context.cache is None else weights.copy()
+            weights.flat[:: len(weights) + 1] += self._penalties(train, weights.diagonal())
+            inverse.invert(weights, context.threads, context.step)
         weights *= -1 / weights.diagonal()
         np.fill_diagonal(weights, 0)
         rated = np.count_nonzero(train.counts)
         facts = {"covers": f"the {len(covered):,} most popular of {rated:,} items"} if len(covered) < rated else {}
         return DenseWeights(input, train.liked, self.recency, weights, covered, train.n_items, facts=facts)
+
+    def _penalties(self, train: Training, squares: np.ndarray) -> np.ndarray:
+        return self._l2(train) + squares * self.dropout / (1 - self.dropout)
+
+    @staticmethod
+    def _by_users(rows: Csr, penalties: np.ndarray, context: Context) -> np.ndarray:
+        """-P, whose sign cancels in B. By Woodbury it is D⁻¹Xᵀ (I + X D⁻¹ Xᵀ)⁻¹ X D⁻¹ - D⁻¹."""
+        columns = rows.transpose()
+        own = np.repeat(penalties, columns.lengths)
+        inner = products.lower_gram(columns.holding(columns.data / np.sqrt(own)), context.threads)
+        inner.flat[:: len(inner) + 1] += 1
+        inverse.invert(inner, context.threads, context.step)
+        negated = products.sandwich(columns.holding(columns.data / own), inner, context.threads)
+        negated.flat[:: len(negated) + 1] -= 1 / penalties
+        return negated
 
     def _l2(self, train: Training) -> float:
         return self.l2 or round(35 * (train.n_rows / np.count_nonzero(train.counts)) ** 0.5)

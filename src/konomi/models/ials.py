@@ -1,6 +1,6 @@
 """Implicit alternating least squares."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -21,10 +21,15 @@ class IALS(Model):
     cost = "heavy"
 
     input: Sets = None
-    factors: Annotated[Factor, Search(8, 192)] = 64
+    factors: Annotated[Factor, Search(8, 256)] = 64
     epochs: Epochs = 10
-    l2: Annotated[Penalty, Search(0.0003, 0.03)] = 0.005
-    alpha0: Annotated[float, Search(0.02, 2)] = setting(0.3, "The weight of the pairs that are not in the log.", gt=0)
+    l2: Annotated[Penalty, Search(0.0005, 0.05)] = 0.01
+    alpha0: Annotated[float | None, Search(0.002, 2)] = setting(
+        None, "The weight of the pairs that are not in the log. By default the root of the share that are.", gt=0
+    )
+
+    def settled(self, train: Training) -> Self:
+        return self.but(input=self.reads(train), alpha0=self._alpha0(train))
 
     def reads(self, train: Training) -> Input:
         return self.input or ("counts" if train.kind == "events" else "presence")
@@ -38,11 +43,11 @@ class IALS(Model):
         users, items = (
             start(context.rng, side.lengths, self.factors, 0.1 / self.factors**0.5) for side in (by_user, by_item)
         )
-        n_items = int(np.count_nonzero(train.counts))
+        n_items, alpha0 = int(np.count_nonzero(train.counts)), self._alpha0(train)
 
         def scorer() -> Factors:
             p, q = users[:, : self.factors].copy(), items[:, : self.factors].copy()
-            penalty = self.alpha0 * ((q.T @ q) + self.l2 * n_items * np.eye(self.factors))
+            penalty = alpha0 * ((q.T @ q) + self.l2 * n_items * np.eye(self.factors))
             return Factors(
                 p, q, self.factors, np.zeros(self.factors), penalty, "values", self.l2, self.reads(train), train.liked
             )
@@ -52,7 +57,12 @@ class IALS(Model):
                 (users, items, by_user, n_items),
                 (items, users, by_item, train.n_users),
             ]:
-                penalties = self.l2 * (rows.lengths + self.alpha0 * n_others)
-                als.improve(rows, other, self.alpha0 * (other.T @ other), penalties, 3, own, context.threads)
+                penalties = self.l2 * (rows.lengths + alpha0 * n_others)
+                als.improve(rows, other, alpha0 * (other.T @ other), penalties, 3, own, context.threads)
             context.step(epoch + 1, self.epochs, scorer)
         return scorer()
+
+    def _alpha0(self, train: Training) -> float:
+        """A weight that suits a dense log would shrink every vector of a sparse one to nothing."""
+        density = train.n_rows / train.n_users / np.count_nonzero(train.counts)
+        return self.alpha0 or float(f"{density**0.5:.2g}")
