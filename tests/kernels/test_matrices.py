@@ -116,7 +116,7 @@ def test_mixing_adds_a_linear_and_a_root_term_and_nothing_for_nan(rng, width):
     for given_scores, twin in [(np.where(scores, scores, np.nan), scores), (sparse(scores), scores), [scores[0]] * 2]:
         total, z = np.ones((5, width), np.float32), twin * scales[:, None]
         mixing.add(total, given_scores, scales, weights)
-        assert_allclose(total, 1 + weights[:, :1] * z + weights[:, 1:] * np.sqrt(z.clip(0)), atol=1e-5)
+        assert_allclose(total, 1 + weights[:, :1] * z.clip(-4) + weights[:, 1:] * np.sqrt(z.clip(0)), atol=1e-5)
 
 
 @given(widths)

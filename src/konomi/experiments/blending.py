@@ -35,9 +35,16 @@ def combine(executor: Executor, candidates: list[Tuned], plan: Plan | None, metr
     pinned = tuple(member.pinned() for member in members or [judged[0].model])
     blend = Blend(members=pinned, weights=(0,) * (len(pinned) if metric.is_error else 4 * len(pinned) + 2 * TRAITS))
     learned = executor.map([Job(partial(_learn, plan.part, blend, metric), blend.memory(plan.train))], "weighing")[0]
-    if learned is None or not (always or learned.gain > judged[0].gain):
+    if learned is None or not (always or _holds_its_own(learned, judged[0], metric)):
         return judged[0]
     return replace(learned, seconds=time.monotonic() - started)
+
+
+def _holds_its_own(blend: Tuned, single: Tuned, metric: Metric) -> bool:
+    """The single model was picked from many trials on these very users, which flatters it by about a standard error."""
+    assert blend.tally and single.tally
+    leads = (blend.tally.sums - single.tally.sums) * (-1 if metric.is_error else 1)
+    return bool(leads.mean() > -leads.std() / np.sqrt(len(leads)))
 
 
 def _learn(part: Part, blend: Blend, metric: Metric, bench: Bench) -> Tuned | None:
@@ -51,14 +58,12 @@ def _learn(part: Part, blend: Blend, metric: Metric, bench: Bench) -> Tuned | No
     examples = (
         _misses(ranker, task, bench.threads) if metric.is_error else _choices(ranker, task, part.seed, bench.threads)
     )
-    tallies = []
+    both = judge.Tally(*np.zeros((2, len(task.users))))
     for half in (halves == 0, halves == 1):
         scorer = replace(ranker.scorer, weights=examples.weigh(~half).astype(np.float32))  # type: ignore[call-arg]
-        tallies.append(
-            judge.tally(replace(ranker, scorer=scorer), task.among(np.flatnonzero(half)), metric, bench.threads)
-        )
-    both = judge.Tally(*(np.concatenate(parts) for parts in zip(*tallies, strict=True)))
-    return Tuned(blend.weighted(examples.weigh(halves >= 0)), gain(both, metric))
+        theirs = task.among(np.flatnonzero(half))
+        both.sums[half], both.weights[half] = judge.tally(replace(ranker, scorer=scorer), theirs, metric, bench.threads)
+    return Tuned(blend.weighted(examples.weigh(halves >= 0)), gain(both, metric), tally=both)
 
 
 def _misses(ranker: Ranker, task: Task, threads: int) -> Misses:

@@ -30,6 +30,7 @@ class Tuned:
     stopped: int = 0  # early, for being poor
     failed: int = 0
     seconds: float = 0.0
+    tally: judge.Tally | None = None  # the validation users' scores, from which `gain` comes
 
 
 class Plan(NamedTuple):
@@ -44,6 +45,7 @@ class _Trial(NamedTuple):
     gain: float | None
     early: float | None  # the gain a third of the way through training
     problem: str | None = None
+    tally: judge.Tally | None = None
 
 
 class _HopelessError(Exception):
@@ -110,8 +112,8 @@ def tune(
     gain, at = max(finished, default=(None, 0))
     failed = sum(result.problem is not None for _, result in tried)
     trials = len(tried) if ranges else 0
-    best = tried[-at][0].settled(train) if ranges else model
-    return Tuned(best, gain, trials, len(tried) - len(finished) - failed, failed, time.monotonic() - started)
+    best, stopped = tried[-at][0].settled(train) if ranges else model, len(tried) - len(finished) - failed
+    return Tuned(best, gain, trials, stopped, failed, time.monotonic() - started, tried[-at][1].tally)
 
 
 def gain(tally: judge.Tally, metric: Metric) -> float:
@@ -132,12 +134,13 @@ def _trial(part: Part, model: Model, metric: Metric, bar: float, seconds: float,
                 raise _HopelessError
 
     try:
-        found = gain(judge.tally(bench.fit(model, part, step), task, metric, bench.threads), metric)
+        tally = judge.tally(bench.fit(model, part, step), task, metric, bench.threads)
+        found = gain(tally, metric)
     except _HopelessError:
         return _Trial(None, early)
     except Exception as error:
         return _Trial(None, None, failure(error))
-    return _Trial(found, early) if math.isfinite(found) else _Trial(None, None, "gave no finite score")
+    return _Trial(found, early, tally=tally) if math.isfinite(found) else _Trial(None, None, "gave no finite score")
 
 
 def _variety(ranges: dict[str, Search], effort: Effort) -> int:

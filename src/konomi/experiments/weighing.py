@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _WORTH_A_MEMBER = 1.0  # twice the log-likelihood that a member must add to pay for its upkeep
+_SETTLED = 0.02  # a change in the weights that no list would notice
 
 
 class Misses(NamedTuple):
@@ -41,9 +42,7 @@ class Choices(NamedTuple):
         """
         mine = chosen[self.users]
         if not mine.any():  # nothing to learn from: all members count alike
-            return np.where(np.arange(self.features.shape[1]) < 4 * self.n_members, 1.0, 0) * np.resize(
-                [1, 0], self.features.shape[1]
-            )
+            return np.pad(np.tile([1.0, 0], 2 * self.n_members), (0, self.features.shape[1] - 4 * self.n_members))
         weights, curvature = _newton(self.features[mine], self.relevant[mine], self.users[mine])
         covariance, members = np.linalg.inv(curvature), [np.arange(4 * at, 4 * at + 4) for at in range(self.n_members)]
         while len(members) > 1:  # backward elimination, on the quadratic approximation
@@ -70,17 +69,26 @@ def _newton(features: np.ndarray, relevant: np.ndarray, users: np.ndarray) -> tu
     hits = np.add.reduceat(relevant, starts, dtype=np.float32)
     totals = hits**0.75 / np.mean(hits**0.75)
     observed = (relevant * (totals / hits)[owner]) @ features
-    penalty, weights = np.resize([0.3, 20.0], features.shape[1]), np.zeros(features.shape[1])
-    for step in range(20):
+    penalty, weights = np.resize([0.5, 15.0], features.shape[1]), np.zeros(features.shape[1])
+
+    def likelihood(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = features @ weights.astype(np.float32)
-        odds = np.exp(logits - np.maximum.reduceat(logits, starts)[owner])
-        odds /= np.add.reduceat(odds, starts)[owner]
+        tops = np.maximum.reduceat(logits, starts)
+        odds = np.exp(logits - tops[owner])
+        sums = np.add.reduceat(odds, starts)
+        return observed @ weights - totals @ (tops + np.log(sums)) - penalty @ weights**2 / 2, odds / sums[owner]
+
+    value, odds = likelihood(weights)
+    for step in range(20):
         means = csr_array((odds, np.arange(len(odds)), np.append(starts, len(odds)))) @ features
         if step < 2 or step % 2:  # the dear part, and it soon settles
             spread = features * np.sqrt(odds * totals[owner])[:, None]
             curvature = spread.T @ spread - (means.T * totals) @ means + np.diag(penalty)
         change = np.linalg.solve(curvature, observed - totals @ means - penalty * weights)
-        weights += change / max(1, np.abs(change).max())
-        if np.abs(change).max() < 0.02:
+        # A whole step can overshoot, and the next then swings further back.
+        while (reached := likelihood(weights + change))[0] < value and np.abs(change).max() >= _SETTLED:
+            change /= 2
+        weights, (value, odds) = weights + change, reached
+        if np.abs(change).max() < _SETTLED:
             break
     return weights, curvature

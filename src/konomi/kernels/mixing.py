@@ -8,9 +8,15 @@ import numpy as np
 from konomi.kernels.csr import Csr, span
 from konomi.kernels.jit import helper, index, kernel, plain
 
+# Where a user's best scores are all near 0, the rest would scale to thousands and drown the other members.
+LOWEST: Any = np.float32(-4)
+
 
 def add(total: np.ndarray, scores: np.ndarray | Csr, scales: np.ndarray, weights: np.ndarray) -> None:
-    """total += a z + b sqrt(max(z, 0)), with z = scores times the row's scale and (a, b) its weights. NaN adds 0."""
+    """total += a max(z, LOWEST) + b sqrt(max(z, 0)), with z = scores times the row's scale and (a, b) its weights.
+
+    NaN adds 0.
+    """
     weights = np.ascontiguousarray(weights, np.float32)
     if isinstance(scores, Csr):
         _add_sparse(total, scores, scales, weights)
@@ -21,7 +27,7 @@ def add(total: np.ndarray, scores: np.ndarray | Csr, scales: np.ndarray, weights
 @helper
 def _term(z: float, a: float, b: float) -> float:
     zero: Any = np.float32(0)
-    return a * (z if z == z else zero) + b * math.sqrt(z if z > zero else zero)
+    return a * (max(z, LOWEST) if z == z else zero) + b * math.sqrt(z if z > zero else zero)
 
 
 @kernel

@@ -20,9 +20,10 @@ TRAITS = 5
 class Blend(Model):
     """The tuned models together, weighed by what predicted the validation rows.
 
-    For ranking, each member's scores are divided by the mean of its 40 best for that user, giving z. The blend is a
-    weighted sum of every z and its square root, and of the item's log popularity, three trends and share of likes. Each
-    weight has a second part that grows with the log of the history's length. For ratings, it is a weighted mean.
+    For ranking, each member's scores are divided by the mean of its 40 best for that user, giving z, at least -4. The
+    blend is a weighted sum of every z and its square root, and of the item's log popularity, three trends and share of
+    likes. Each weight has a second part that grows with the log of the history's length. For ratings, it is a weighted
+    mean.
     """
 
     cost = "heavy"
@@ -149,7 +150,7 @@ class Mixture(_Team):
         terms = []
         for each, scale in zip(scores, scales, strict=True):
             z = at(each, rows, items) * scale[rows]
-            terms += [z, np.sqrt(z.clip(0))]
+            terms += [z.clip(mixing.LOWEST), np.sqrt(z.clip(0))]
         features = np.column_stack([*terms, *self.traits[:, items]])[..., None] * self._lengths(block)[rows, None]
         return rows, items, features.reshape(len(rows), len(self.weights))
 

@@ -1,0 +1,44 @@
+"""A blend's weights, and whether it is kept."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from konomi.evaluation.judge import Tally
+from konomi.evaluation.metrics import Metric
+from konomi.experiments import blending
+from konomi.experiments.tune import Tuned
+from konomi.experiments.weighing import Choices, Misses
+from konomi.models import Popular
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ranking_weights_reach_the_optimum_though_features_have_long_tails(seed):
+    rng = np.random.default_rng(seed)
+    features = rng.standard_t(2, (300, 20, 4)).astype(np.float32)
+    picks = (features @ [1, 0, -0.5, 0] + rng.gumbel(size=(300, 20))).argmax(axis=1)
+    relevant = np.arange(20) == picks[:, None]
+
+    def loss(weights):
+        logits = features @ weights
+        return logsumexp(logits, axis=1).sum() - logits[relevant].sum() + weights**2 @ [0.5, 15, 0.5, 15] / 2
+
+    choices = Choices(features.reshape(-1, 4), relevant.ravel(), np.repeat(np.arange(300), 20), 1)
+    assert choices.weigh(np.ones(300, bool)) == pytest.approx(minimize(loss, np.zeros(4)).x, abs=0.03)
+
+
+def test_rating_weights_favour_the_member_that_misses_less():
+    errors = np.random.default_rng(0).standard_normal((20_000, 2)) * [1, 2]
+    weights = Misses(errors, np.zeros(20_000, int)).weigh(np.ones(1, bool))
+    assert weights == pytest.approx([0.8, 0.2], abs=0.02)
+
+
+@pytest.mark.parametrize(("metric", "sign"), [("ndcg", 1), ("mae", -1)])
+@pytest.mark.parametrize(("lead", "kept"), [(0.02, True), (-0.005, True), (-0.02, False)])
+def test_a_blend_is_dropped_where_it_trails_by_more_than_a_standard_error(metric, sign, lead, kept):
+    noise = np.resize([0.1, -0.1], 100)  # a standard error of 0.01
+    blend, single = (
+        Tuned(Popular(), tally=Tally(sums, np.ones(100))) for sums in (0.5 + sign * lead + noise, np.full(100, 0.5))
+    )
+    assert blending._holds_its_own(blend, single, Metric(metric)) == kept
