@@ -21,6 +21,16 @@ def series(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
+def decimals(largest: float) -> int:
+    """Places for scores up to `largest`: three, or more where three would not tell them apart."""
+    return 3 + int(0 < largest < 0.05) + int(0 < largest < 0.005)
+
+
+def score(value: float, largest: float | None = None) -> str:
+    """`largest` is that of the scores which stand beside this one."""
+    return f"{value:.{decimals(value if largest is None else largest)}f}"
+
+
 def size(n_bytes: float) -> str:
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:,.0f} MB"
 

@@ -1,5 +1,7 @@
 """Seeded simulations, in which the truth is known."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,7 @@ def test_a_baseline_alone_is_not_said_to_have_won():
     alone = decide(NAMES[:1], [0], "popular", resample(scores(np.random.default_rng(0), [0.1], 500), NDCG, 0), NDCG)
     assert "nothing was compared" in str(alone)
     assert alone.pick == "popular"
+
+
+def test_small_scores_keep_enough_digits_to_be_told_apart():
+    assert re.search(r"nDCG@10 0\.00\d{3} ", str(verdict([0.001, 0.003], users=20_000)))

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from konomi.evaluation.metrics import Metric
 from konomi.experiments.result import CohortResult, Result, Run
-from konomi.text import count, printable, series
+from konomi.text import count, printable, score, series
 
 
 def show(result: Result, train_command: str) -> None:
@@ -52,8 +52,8 @@ def _table(result: Result, cohort: CohortResult) -> Table:
     figures = {(row["model"], row["metric"]): row for row in result.table.to_dicts() if row["cohort"] == cohort.name}
     main, rmse = result.metric, Metric("rmse")
     rated = any(row["value"] is not None for (_, metric), row in figures.items() if metric == "rmse")
-    second = Metric("mae" if main == rmse else "rmse") if rated and main.name != "mae" else rmse if rated else None
-    others = [Metric("ndcg" if main.is_error or main.name == "recall" else "recall", main.k), *filter(None, [second])]
+    others = [Metric("ndcg" if main.is_error or main.name == "recall" else "recall", main.k)]
+    others += [Metric("mae") if main == rmse else rmse] if rated else []
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("model", overflow="fold")
     for title in (main.title, "95% interval", *(each.title for each in others), "fit", "rank"):
@@ -65,13 +65,15 @@ def _table(result: Result, cohort: CohortResult) -> Table:
     def place(run: Run) -> tuple[bool, float]:
         return value(run, main) is None, (value(run, main) or 0) * (1 if main.is_error else -1)
 
-    for run in sorted((run for run in cohort.runs if not run.problem), key=place):
-        interval = (
-            ""
-            if value(run, main, "low") is None
-            else f"{value(run, main, 'low'):.3f} to {value(run, main, 'high'):.3f}"
-        )
-        first, *rest = ("" if value(run, each) is None else f"{value(run, each):.3f}" for each in (main, *others))
+    finished = sorted((run for run in cohort.runs if not run.problem), key=place)
+
+    def shown(run: Run, metric: Metric, key: str = "value") -> str:
+        found = value(run, metric, key)
+        return "" if found is None else score(found, max(value(each, metric) or 0 for each in finished))
+
+    for run in finished:
+        interval = " to ".join(filter(None, (shown(run, main, end) for end in ("low", "high"))))
+        first, *rest = (shown(run, each) for each in (main, *others))
         cells = first, interval, *rest, _seconds(run.fit_seconds), _seconds(run.rank_seconds)
         table.add_row(Text(printable(run.name)), *cells, style="bold green" if run.name == cohort.verdict.pick else "")
     for run in cohort.runs:

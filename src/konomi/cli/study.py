@@ -10,7 +10,7 @@ from konomi.cli import options
 from konomi.cli.reading import Source, reads_data
 from konomi.errors import KonomiError
 from konomi.progress import note
-from konomi.text import printable
+from konomi.text import printable, score
 
 if TYPE_CHECKING:
     from konomi.experiments.study import Study
@@ -89,12 +89,13 @@ def _show(result: "Study") -> None:
     table.add_column("model", overflow="fold")
     for title in (result.metric.title, "95% band"):
         table.add_column(title, justify="right", no_wrap=True)
+    largest = max(result.table["value"].drop_nulls())
     for point in result.table.drop_nulls("value").partition_by("x"):
         for place, (x, model, value, low, high) in enumerate(
             point.sort("value", descending=not result.metric.is_error).rows()
         ):
-            band = "" if low is None else f"{low:.3f} to {high:.3f}"
-            table.add_row("" if place else as_text(x), printable(model), f"{value:.3f}", band)
+            band = "" if low is None else f"{score(low, largest)} to {score(high, largest)}"
+            table.add_row("" if place else as_text(x), printable(model), score(value, largest), band)
         table.add_section()
     wrapped = textwrap.TextWrapper(min(console.width, 100), break_on_hyphens=False).fill
     console.print(wrapped(printable(" ".join(result.protocol))), style="dim", soft_wrap=True)

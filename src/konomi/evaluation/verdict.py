@@ -37,7 +37,8 @@ def decide(names: list[str], costs: list[int], baseline: str, scores: Resampled,
     sign, base = -1 if metric.is_error else 1, names.index(baseline)
     order = sorted(range(len(names)), key=lambda at: (-sign * scores.values[at], at != base, costs[at]))
     best, who = order[0], f"{text.count(scores.users, 'user')} with history"
-    name, score = names[best], f"{metric.title} {scores.values[best]:.3f}"
+    shown = [text.score(value, scores.values.max()) for value in scores.values]
+    name, score = names[best], f"{metric.title} {shown[best]}"
     if len(names) == 1:
         sentence = f"Only {name} has a result ({score} on {who}), so nothing was compared."
         return Verdict(name, (sentence,), scores.users, name)
@@ -58,12 +59,12 @@ def decide(names: list[str], costs: list[int], baseline: str, scores: Resampled,
     lift, words = _lift(scores, best, base, sign)
     winners = [at for at in order if beats(at, base)]
     if not winners:
-        sentences = [f"Nothing beats {baseline} ({metric.title} {scores.values[base]:.3f} on {who}), so use that."]
+        sentences = [f"Nothing beats {baseline} ({metric.title} {shown[base]} on {who}), so use that."]
         if best != base:
             sentences.append(f"{name} comes out {words}, which is within the noise.")
         return Verdict(baseline, tuple(sentences), scores.users, name, False, lift, tied)
     sentences = [f"{name} {'scores best' if tied else 'is the best model'}: {score} on {who}."]
-    sentences.append(f"Against {baseline}'s {scores.values[base]:.3f}, that is {words}.")
+    sentences.append(f"Against {baseline}'s {shown[base]}, that is {words}.")
     if best not in winners:
         sentences.append(f"That gain is within the noise, but the smaller one of {names[winners[0]]} is not.")
     sentences.append(
@@ -82,8 +83,9 @@ def _lift(
     ratio, values = scores.ratio(best, base), scores.values
     gain = float(sign * (values[best] / values[base] - 1)) if values[base] else None
     if gain is None or ratio is None:  # the baseline is too near 0 for a percentage to mean anything
-        low, high = sorted(sign * end for end in scores.difference(best, base))
-        words = f"{abs(values[best] - values[base]):.3f} better (95% interval {low:.3f} to {high:.3f})"
+        ends = sorted(sign * end for end in scores.difference(best, base))
+        amounts = (text.score(each, values.max()) for each in (abs(values[best] - values[base]), *ends))
+        words = "{} better (95% interval {} to {})".format(*amounts)
         return None if gain is None else (gain, None, None), words
     low, high = sorted(float(sign * (end - 1)) for end in ratio)
     digits = ".1%" if np.abs([low, high]).max() < 0.1 else ".0%"

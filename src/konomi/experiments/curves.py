@@ -163,7 +163,7 @@ class Findings:
         return f"At {where}, {self.names[order[0]]} scores best ({self._score(last, order[0])}); {rest}."
 
     def _score(self, point: int, model: int) -> str:
-        return f"{self.curves.metric.title} {self.curves.values[point, model]:.3f}"
+        return f"{self.curves.metric.title} {text.score(self.curves.values[point, model])}"
 
 
 def _by_value(said: dict[str, str]) -> dict[str, list[str]]:

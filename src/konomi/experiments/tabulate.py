@@ -90,19 +90,17 @@ class Scoreboard:
         else:
             found = decide(list(main), [costs[name] for name in main], baseline, warm, self.metric)
         if cold := self._resampled({baseline: main[baseline]}, self.metric, self.panel.history == 0):
-            who = text.count(cold.users, "user")
+            who, score = text.count(cold.users, "user"), text.score(cold.values[0])
             found = found.adding(
-                f"For the {who} with no history, every model falls back on {baseline} ({title} {cold.values[0]:.3f})."
+                f"For the {who} with no history, every model falls back on {baseline} ({title} {score})."
             )
         for view in ("new items", "reorders"):
             tallies = self.tallies(view, "views")
             told = all(np.array_equal(tallies[name].sums, main[name].sums) for name in tallies)  # it is the main view
             if not told and (scores := self._resampled(tallies, self.metric, self.panel.history > 0)):
                 names, best = list(tallies), int(scores.values.argmax())
-                base = scores.values[names.index(baseline)]
-                found = found.adding(
-                    f"On {view} alone, {names[best]} scores highest ({scores.values[best]:.3f}; {baseline} {base:.3f})."
-                )
+                top, base = (text.score(scores.values[at], scores.values[best]) for at in (best, names.index(baseline)))
+                found = found.adding(f"On {view} alone, {names[best]} scores highest ({top}; {baseline} {base}).")
         return found
 
     def _resampled(self, tallies: dict[str, Tally], metric: Metric, among: np.ndarray | None) -> Resampled | None:

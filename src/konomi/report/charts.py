@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from konomi import text
+
 _LINE = 20  # pixels that a label needs
 
 
@@ -98,5 +100,4 @@ def labels(specs: Iterable[str]) -> dict[str, dict[str, str]]:
 
 
 def decimals(rows: Iterable[dict[str, Any]]) -> int:
-    """Three, as in the verdict, unless the scores are so small that three would not tell them apart."""
-    return 4 if max(row["value"] for row in rows) < 0.05 else 3
+    return text.decimals(max(row["value"] for row in rows))
