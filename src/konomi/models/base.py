@@ -113,7 +113,7 @@ class Model(BaseModel):
 
     def memory(self, train: Training) -> int:
         """The bytes that `fit` needs at its peak, beyond the training rows."""
-        return 12 * train.n_rows + 8 * (train.n_users + train.n_items) * getattr(self, "factors", 1)
+        return 16 * train.n_rows + 8 * (train.n_users + train.n_items) * getattr(self, "factors", 1)
 
     def work(self, train: Training) -> float:
         """Roughly the nanoseconds of one core that a fit takes. Line-ups and trial counts follow this, not a clock."""

@@ -90,7 +90,7 @@ class UserKNN(_Knn):
         return 50.0 * train.n_rows + meetings * (6 if self.estimates(train) else 1.5)
 
     def memory(self, train: Training) -> int:
-        return 20 * train.n_rows + 24 * train.n_users
+        return 14 * train.n_rows + 16 * train.n_users
 
     def fit(self, train: Training, context: Context) -> Scorer:
         (similarity, k, shrinkage), input = self._resolved(train), self.reads(train)
@@ -124,7 +124,7 @@ class ItemKNN(_Knn):
 
     def memory(self, train: Training) -> int:
         if self.estimates(train):  # about half of the pairs that meet agree, and each is held twice while stacking
-            return 16 * train.n_rows + 8 * pairs_met(train)
+            return 30 * train.n_rows + 8 * pairs_met(train)
         return sparse_memory(train, self._resolved(train)[1])
 
     def fit(self, train: Training, context: Context) -> Scorer:
@@ -156,7 +156,7 @@ def pairs_met(train: Training) -> int:
 
 def sparse_memory(train: Training, k: int) -> int:
     """The bytes to find k weights for each item. Most items meet fewer others than `pairs_met` allows for."""
-    return 18 * train.n_rows + 16 * min(train.n_items * k, pairs_met(train) // 4)
+    return 14 * train.n_rows + 16 * min(train.n_items * k, pairs_met(train) // 8)
 
 
 def sparse_work(train: Training, k: int) -> float:

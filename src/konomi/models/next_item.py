@@ -45,7 +45,8 @@ class NextItem(Model):
         return train.n_rows * (100 + 15 * self.lag) + sparse_work(train, self.k)
 
     def memory(self, train: Training) -> int:
-        return 32 * train.n_rows + 12 * int(min(3 * self.lag * train.n_rows, co_occurrences(train), train.n_items**2))
+        pairs = min(6 * self.lag * train.n_rows, 0.7 * co_occurrences(train), 0.3 * train.n_items**2)
+        return 22 * train.n_rows + 26 * int(pairs)
 
     def fit(self, train: Training, context: Context) -> SparseWeights:
         assert train.times is not None

@@ -28,7 +28,7 @@ class RP3Beta(Model):
         return co_occurrences(train) + sparse_work(train, self.k)
 
     def memory(self, train: Training) -> int:
-        return sparse_memory(train, self.k)
+        return 14 * train.n_rows + sparse_memory(train, self.k)
 
     def fit(self, train: Training, context: Context) -> SparseWeights:
         matrix = train.read(self.reads(train))
