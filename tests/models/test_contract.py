@@ -237,7 +237,7 @@ def test_someone_new_scores_about_as_well_as_a_trained_user(kind, spec):
     vars(folding)["histories"] = Strangers(known.histories)
     metric = Metric("rmse" if known.estimates else "ndcg")
     trained_on, folded_in = (metric.finish(judge.tally(each, tested, metric, 1).mean) for each in (known, folding))
-    assert folded_in < 1.06 * trained_on if known.estimates else folded_in > 0.85 * trained_on - 0.02
+    assert folded_in < 1.06 * trained_on if known.estimates else folded_in > 0.9 * trained_on - 0.01
 
 
 class Strangers:

@@ -2,13 +2,12 @@
 
 from typing import Annotated, Literal
 
-import numpy as np
-
 from konomi.kernels import sgd
 from konomi.kernels.simd import LANES
 from konomi.models.base import Epochs, Factor, Model, Penalty, Rate, Search, setting
 from konomi.models.mf import start
-from konomi.models.scorers.factors import Factors, check_finite, ranking_factors, with_biases
+from konomi.models.scorers.factors import check_finite
+from konomi.models.scorers.pairwise import Pairwise, pairwise
 from konomi.models.training import Context, Training
 
 
@@ -32,15 +31,15 @@ class BPR(Model):
     def work(self, train: Training) -> float:
         return train.n_rows * self.epochs * (25 + self.factors / 3)
 
-    def fit(self, train: Training, context: Context) -> Factors:
+    def fit(self, train: Training, context: Context) -> Pairwise:
         matrix, width = train.read(self.reads(train)), (self.factors // LANES + 1) * LANES
         users, items = (start(context.rng, counts, width, 0.05) for counts in (matrix.lengths, train.counts))
         users[:, self.factors :], items[:, self.factors :], users[:, -1] = 0, 0, 1
 
-        def scorer() -> Factors:
+        def scorer() -> Pairwise:
             check_finite(users, items)
-            p, q = with_biases(users[:, : self.factors], items[:, : self.factors], np.zeros(len(users)), items[:, -1])
-            return ranking_factors(train, p, q, self.factors, self.reads(train))
+            p, q = users[:, : self.factors], items[:, : self.factors]
+            return pairwise(train, p, q, items[:, -1], self.l2, self.reads(train))
 
         for epoch in range(self.epochs):
             sgd.pairwise_epoch(matrix, users, items, (self.learning_rate, self.l2), context.rng, context.threads)

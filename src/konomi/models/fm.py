@@ -9,7 +9,8 @@ from konomi.kernels.csr import Csr
 from konomi.kernels.simd import padded
 from konomi.models.base import Epochs, Factor, Model, Penalty, Rate, Search, setting
 from konomi.models.mf import start
-from konomi.models.scorers.factors import Factors, check_finite, ranking_factors, rating_factors, with_biases
+from konomi.models.scorers.factors import Products, check_finite, rating_factors, with_biases
+from konomi.models.scorers.pairwise import pairwise
 from konomi.models.training import Context, Features, Input, Training
 
 
@@ -49,19 +50,20 @@ class FM(Model):
     def memory(self, train: Training) -> int:
         return 18 * train.n_rows + (train.n_users + train.n_items) * (60 + 14 * self.factors)
 
-    def fit(self, train: Training, context: Context) -> Factors:
+    def fit(self, train: Training, context: Context) -> Products:
         matrix, ranking = train.read(self.reads(train)), not self.estimates(train)
         targets = matrix if ranking else matrix.holding((matrix.data - train.mean) / train.unit)
-        machine = self._machine(train, context.rng, self.l2 if self.l2 is not None else 0.02 if ranking else 0.1)
+        l2 = self.l2 if self.l2 is not None else 0.02 if ranking else 0.1
+        machine = self._machine(train, context.rng, l2)
         negatives = np.flatnonzero(train.counts * ranking).astype(np.int32)
         rows, work = matrix.rows, padded(np.zeros((5, machine.vectors.shape[1])))
 
-        def scorer() -> Factors:
+        def scorer() -> Products:
             check_finite(machine.vectors, machine.weights)
             factors = self.factors * self.interactions
             (p, a), (q, b) = (fold(side, machine.weights, machine.vectors[:, :factors]) for side in machine[3:5])
             if ranking:
-                return ranking_factors(train, *with_biases(p, q, 0 * a, b), factors, self.reads(train))
+                return pairwise(train, p, q, b, l2, self.reads(train))
             return rating_factors(
                 train, *with_biases(p * train.unit, q, a * train.unit, train.mean + b * train.unit), factors
             )

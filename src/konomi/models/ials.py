@@ -48,9 +48,8 @@ class IALS(Model):
         def scorer() -> Factors:
             p, q = users[:, : self.factors].copy(), items[:, : self.factors].copy()
             penalty = alpha0 * ((q.T @ q) + self.l2 * n_items * np.eye(self.factors))
-            return Factors(
-                p, q, self.factors, np.zeros(self.factors), penalty, "values", self.l2, self.reads(train), train.liked
-            )
+            folding = np.zeros(self.factors), penalty
+            return Factors(p, q, self.factors, *folding, "values", self.l2, input=self.reads(train), liked=train.liked)
 
         for epoch in range(self.epochs):
             for own, other, rows, n_others in [

@@ -41,7 +41,7 @@ class NMF(Model):
         return self.epochs * (train.n_rows * (25 + self.factors) + 6 * self.factors * (train.n_users + train.n_items))
 
     def memory(self, train: Training) -> int:
-        return 24 * train.n_rows + 24 * (train.n_users + train.n_items) * self.factors
+        return 18 * train.n_rows + 20 * (train.n_users + train.n_items) * self.factors
 
     def fit(self, train: Training, context: Context) -> Factors:
         input, (low, high) = self.reads(train), train.scale
@@ -63,7 +63,7 @@ class NMF(Model):
             penalty = np.pad(items.T.astype(np.float64) @ items, (0, 1))
             penalty[-1, -1] = 1e18  # pins the offset
             prior = np.append(np.zeros(self.factors), 1)
-            return Factors(p, q, self.factors, prior, penalty, "zeros", self.l2, input, train.liked)
+            return Factors(p, q, self.factors, prior, penalty, "zeros", self.l2, input=input, liked=train.liked)
 
         for epoch in range(self.epochs):
             users *= self._growth(by_user, users, items, zeros, context.threads)

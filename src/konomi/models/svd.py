@@ -35,7 +35,7 @@ class SVD(Model):
         users, strengths, items = leading(train.read(input).scipy().astype(np.float64), self.factors, context.rng)
         p, q = (np.ascontiguousarray(each, np.float32) for each in (users, items * strengths))
         prior, penalty = np.zeros(len(strengths)), np.diag(strengths**2)
-        return Factors(p, q, len(strengths), prior, penalty, "zeros", 0.0, input, train.liked)
+        return Factors(p, q, len(strengths), prior, penalty, "zeros", input=input, liked=train.liked)
 
 
 def leading(matrix: Any, factors: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -64,4 +64,4 @@ def decomposition_work(train: Training, factors: int) -> float:
 
 
 def decomposition_memory(train: Training, factors: int) -> int:
-    return 20 * train.n_rows + 16 * (train.n_users + train.n_items) * min(factors, train.n_users, train.n_items)
+    return 22 * train.n_rows + 8 * (train.n_users + train.n_items) * min(factors, train.n_users, train.n_items)

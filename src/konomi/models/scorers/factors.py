@@ -1,6 +1,7 @@
 """Scores as dot products."""
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -13,22 +14,14 @@ from konomi.models.training import Histories, Input, Training, read
 
 
 @dataclass(frozen=True, eq=False)
-class Factors(Scorer):
-    """score = p·q. The first `tastes` columns are factors; any others pair a bias with a 1.
-
-    Someone new gets p = prior + d from one solve over their history's values x and vectors q:
-    (penalty + n penalty_per_row I + sum w q qᵀ) d = sum (x - prior·q) q, with w as `weighing` says: 1, x or 0.
-    """
+class Products(Scorer):
+    """score = p·q. The first `tastes` columns are factors; any others pair a bias with a 1."""
 
     users: Annotated[np.ndarray, Shape("users columns")]
     items: Annotated[np.ndarray, Shape("items columns")]
     tastes: int
-    prior: Annotated[np.ndarray, Shape("columns", "float64")]
-    penalty: Annotated[np.ndarray, Shape("columns columns", "float64")]
-    weighing: Literal["ones", "values", "zeros"]
-    penalty_per_row: float = 0.0
-    input: Input = "ratings"
-    liked: float = 0.0
+    input: Input = field(default="ratings", kw_only=True)
+    liked: float = field(default=0.0, kw_only=True)
 
     def score(self, block: Histories) -> np.ndarray:
         users = self.user_vectors(block)
@@ -51,6 +44,23 @@ class Factors(Scorer):
                 vectors[row] = self._fold_in(*matrix.row(row))
         return vectors
 
+    @abstractmethod
+    def _fold_in(self, items: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The vector of someone new with this history."""
+
+
+@dataclass(frozen=True, eq=False)
+class Factors(Products):
+    """Someone new gets p = prior + d from one solve over their history's values x and vectors q.
+
+    (penalty + n penalty_per_row I + sum w q qᵀ) d = sum (x - prior·q) q, with w as `weighing` says: 1, x or 0.
+    """
+
+    prior: Annotated[np.ndarray, Shape("columns", "float64")]
+    penalty: Annotated[np.ndarray, Shape("columns columns", "float64")]
+    weighing: Literal["ones", "values", "zeros"]
+    penalty_per_row: float = 0.0
+
     def _fold_in(self, items: np.ndarray, values: np.ndarray) -> np.ndarray:
         q = self.items[items].astype(np.float64)
         system = self.penalty + len(items) * self.penalty_per_row * np.eye(len(self.prior))
@@ -65,12 +75,8 @@ def with_biases(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Vectors whose dot product adds both biases."""
     return (
-        np.column_stack(
-            [users, user_biases, np.ones(len(users))],
-        ).astype(np.float32),
-        np.column_stack(
-            [items, np.ones(len(items)), item_biases],
-        ).astype(np.float32),
+        np.column_stack([users, user_biases, np.ones(len(users))]).astype(np.float32),
+        np.column_stack([items, np.ones(len(items)), item_biases]).astype(np.float32),
     )
 
 
@@ -82,16 +88,6 @@ def rating_factors(train: Training, users: np.ndarray, items: np.ndarray, tastes
     noise = 0.6 * train.matrix.data[:: train.n_rows // 100_000 + 1].var() + 1e-6  # what tastes leave unexplained
     covariance.flat[:: len(prior) + 1] += 1e-9 * (covariance.trace() + noise)
     return Factors(_plain(users), _plain(items), tastes, prior, noise * np.linalg.inv(covariance), "ones", facts=facts)
-
-
-def ranking_factors(train: Training, users: np.ndarray, items: np.ndarray, tastes: int, input: Input) -> Factors:
-    """Factors learned from pairwise choices. Someone new gets the least-squares fit that `ials` would make."""
-    rated = items[train.counts > 0].astype(np.float64)
-    gram = rated.T @ rated
-    penalty = 0.3 * gram + 0.1 * np.eye(len(gram)) * np.median(gram.diagonal())
-    return Factors(
-        _plain(users), _plain(items), tastes, np.zeros(len(gram)), penalty, "values", 0.0, input, train.liked
-    )
 
 
 def check_finite(*arrays: np.ndarray) -> None:
