@@ -39,7 +39,7 @@ def test_every_written_id_reads_back_the_same(tmp_path_factory, ids):
     path = tmp_path_factory.mktemp("ids") / "out.csv"
     write_table([pl.DataFrame({"user_id": ids, "item_id": ids})], path)
     log = konomi.load(path)
-    assert log.item_ids.gather(log.items).to_list() == read_pairs(path)["user_id"].to_list() == read_ids(path) == ids
+    assert log.item_ids.gather(log.items).to_list() == read_pairs(path)[0]["user_id"].to_list() == read_ids(path) == ids
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.jsonl"])
@@ -60,10 +60,11 @@ def test_an_unknown_extension_is_refused(tmp_path):
 
 
 def test_pairs_keep_every_row_in_order(saved):
-    pairs = read_pairs(saved("movieId,userId,date\n007,2,2024-01-31\n7,,\n007,2,2024-01-31\n"))
-    assert pairs.rows() == [("2", "007", day := datetime(2024, 1, 31)), (None, "7", None), ("2", "007", day)]
-    assert read_pairs(saved("2\t7\t5\n")).rows() == [("2", "7")]
-    assert read_pairs([(2, 7), (1, 7)]).rows() == [(2, 7), (1, 7)]
+    pairs, times = read_pairs(saved("movieId,userId,date\n007,2,2024-01-31\n7,,\n007,2,2024-01-31\n"))
+    assert pairs.rows() == [("2", "007", "2024-01-31"), (None, "7", None), ("2", "007", "2024-01-31")]
+    assert times.cast(pl.Datetime("us")).to_list() == [day := datetime(2024, 1, 31), None, day]
+    assert read_pairs(saved("2\t7\t5\n"))[0].rows() == read_pairs(saved(",0,1\n0,2,7\n"))[0].rows() == [("2", "7")]
+    assert read_pairs([(2, 7), (1, 7)])[0].rows() == [(2, 7), (1, 7)]
 
 
 @pytest.mark.parametrize(
@@ -75,10 +76,17 @@ def test_pairs_keep_every_row_in_order(saved):
         ("item_id\n1\n2\n", ["1", "2"]),
         ("stock;sku\n5;A\n", ["A"]),
         ("1,Mug\n2,Pen\n", ["1", "2"]),
+        (",item_id\n3,28\n7,21\n", ["28", "21"]),
+        (",0\n3,28\n7,21\n", ["28", "21"]),
+        ("id,stock\n50,3\n100,7\n", ["50", "100"]),
+        ("code,stock\nA,3\n", ["A"]),
+        ("id,title\n28,Renamed\n", ["28"]),
+        ("Book\nPen\n", ["Book", "Pen"]),
+        ("Matrix, The\nGodfather, The\n", ["Matrix, The", "Godfather, The"]),
         ("item_id\n", []),
         ("\n", []),
         ("1,2,3", ["1", "2", "3"]),
     ],
 )
 def test_ids_come_from_lines_or_from_a_table(saved, text, ids):
-    assert read_ids(saved(text)) == ids
+    assert read_ids(saved(text), is_item=["Book", "Matrix, The"].__contains__) == ids

@@ -18,7 +18,7 @@ from konomi.io.times import microseconds
 from konomi.text import count
 
 _CODE = re.compile(r"(?i:(^|[\W_])(id|code|no|zip|postcode|zipcode)|コード|番号)$|[a-z](Id|ID|Code)$")
-_SEVERAL = {"genres", "tags", "categories", "keywords"}
+_SEVERAL = {"genre", "genres", "tags", "categories", "keywords"}
 _DATE = r"^\w+[-/. ]+\w+[-/., ]+[0-9]{2,4}([ T][0-9]+:|$)"
 _YEAR = r"\(([12][0-9]{3})\)\s*$"
 
@@ -79,10 +79,11 @@ def _keys(table: Table, side: str, log_column: str, ids: pl.Series) -> tuple[str
     choices = list(dict.fromkeys([*same, *usual, *plain])) or table.columns[:1]
     if not same and not plain and usual and names.candidates("name", usual):
         choices = list(dict.fromkeys([*choices, table.columns[0]]))
-    for key in choices:
-        listed = table.id_column(key)
-        if (positions(ids, listed) >= 0).any():
-            return key, listed
+    columns = {key: table.id_column(key) for key in choices}
+    matches = {key: np.count_nonzero(positions(ids, listed.unique()) >= 0) for key, listed in columns.items()}
+    for key in choices:  # numbers of another kind match a few of the log's by chance
+        if 2 * matches[key] > max(matches.values()):
+            return key, columns[key]
     theirs = ", ".join(table.id_column(choices[0]).drop_nulls().head(3).cast(pl.String))
     raise KonomiError(
         f"{table.name} describes none of the log's {side}s: its column {choices[0]} has {theirs or 'no ids'}, the log "
@@ -146,9 +147,13 @@ def _typed(column: pl.Series, table: Table, reading: Reading) -> pl.Series | Non
     if not is_code and not filled.str.contains(r"^0[0-9]").any():
         bare = filled.str.strip_chars("$€£¥円% ")
         numeric = cells.spells_number(bare).fill_null(False)
-        if numeric.sum() >= 0.9 * bare.count() > 0:  # a few words among numbers, such as `unknown`, are blanks
+        # A few words among many numbers, such as `unknown`, are blanks. Among a few sizes, XL is one more.
+        if numeric.sum() >= (0.9 if bare.n_unique() > 20 else 1) * bare.count() > 0:
             return cells.numbers(bare.set(~numeric, None), table.where, reading.decimal)
     mark = r"\|" if text.str.contains("|", literal=True).any() else "[,;]" if names.key(text.name) in _SEVERAL else None
+    if text.count() and text.str.contains(r"^(\[[^{]*\]|\{[^:]*\})$").all():  # as Python and databases write lists
+        members = text.str.extract_all(r"""'[^']*'|"[^"]*"|[^\s,\[\]{}][^,\]}]*""")
+        return members.list.eval(pl.element().str.strip_chars("'\" "))
     if mark is None:
         return text
     parts = text.str.replace_all(rf"\s*{mark}\s*", "|").str.split("|")

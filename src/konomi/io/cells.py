@@ -14,6 +14,7 @@ Where = Callable[[int], str]  # a row's place in its source, such as `a.csv, lin
 _SPACES = " \t\r\n\0\xa0\u3000\u200b\ufeff"
 _MISSING = ["\\N", "NULL", "NaN", "#N/A", "<NA>", "NaT"]  # what databases and data frames write for a blank
 _MISSING_OR_WORD = ["NA", "N/A", "n/a", "na", "nan", "null", "None", "none", "-", "?"]
+TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(["false", "f", "no", "n"], "0")
 TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt|合計|総計|小計|計):?$"
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
 _PLAIN_NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
@@ -157,7 +158,7 @@ def _grouped(thousands: str, mark: str) -> str:
 def _spelled(column: pl.Series, where: Where, decimal: str | None) -> pl.Series:
     """Numbers with spaces, thousands marks or decimal commas. The whole column settles which mark is which."""
     distinct = column.drop_nulls().unique(maintain_order=True)
-    text = filled(distinct).str.to_lowercase().replace({"true": "1", "false": "0"}).str.replace("−", "-")
+    text = filled(distinct).str.to_lowercase().replace(TRUTHS).str.replace("−", "-")
     readings = {}
     for name, thousands, mark in [("point", ",", "."), ("comma", ".", ",")]:
         plain = text.str.replace_all(f"[{thousands} '’]", "").str.replace(mark, ".", literal=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 
 from konomi.errors import KonomiError
-from konomi.io import names
+from konomi.io import cells, names
 from konomi.io.options import Reading
 from konomi.io.table import Table, is_numeric
 from konomi.text import series
@@ -52,7 +52,7 @@ def find_roles(table: Table, reading: Reading, roles: tuple[str, ...] = ROLES) -
         if role == "rating" and reading.kind:
             choices = [column for column in choices if names.kind_of(column) == reading.kind] or choices
         if role == "rating" and choices and not names.kind_of(choices[0]):
-            choices = [column for column in choices if _mostly(table, column, is_numeric)]
+            choices = [column for column in choices if _mostly(table, column, _is_value)]
         if len(choices) > 1 and role != "name":
             raise KonomiError(
                 f"{table.name}: {series(choices)} could each be the {role} column. Name one with --{role}-column."
@@ -70,7 +70,7 @@ def find_roles(table: Table, reading: Reading, roles: tuple[str, ...] = ROLES) -
     if found["user"] == found["item"]:
         raise KonomiError(f"--user-column and --item-column both name {found['user']}. They must differ.")
     if "time" in found:
-        _join_clock(table, found)
+        _join_times(table, found)
     if "rating" in open_roles and "rating" not in found and reading.kind != "events":
         _ask_about_spare(table, found)
     return found
@@ -86,6 +86,7 @@ def _by_position(table: Table, free: list[str], roles: list[str], reading: Readi
                 "--item-column, --rating-column and --time-column, or add --wide users or --wide items for a grid."
             )
         return {}
+    free = sorted(free, key=lambda column: any(_sample(table, column)) and _mostly(table, column, _is_date))  # no ids
     found: dict[str, str] = dict(zip(sides, free, strict=False))
     rest = free[len(sides) :]
     numeric = [column for column in rest if _mostly(table, column, is_numeric)]
@@ -100,12 +101,20 @@ def _by_position(table: Table, free: list[str], roles: list[str], reading: Readi
 
 
 def _sample(table: Table, column: str) -> list[str]:
-    return [str(cell).strip() for cell in table.head[column].drop_nulls() if str(cell).strip()]
+    return cells.filled(pl.Series(map(str, table.head[column].drop_nulls()), dtype=pl.String)).drop_nulls().to_list()
 
 
 def _mostly(table: Table, column: str, test: Callable[[str], bool]) -> bool:
-    cells = _sample(table, column)
-    return 2 * sum(map(test, cells)) >= len(cells)
+    sample = _sample(table, column)
+    return 2 * sum(map(test, sample)) >= len(sample)
+
+
+def _is_value(cell: str) -> bool:
+    return is_numeric(cell) or cell.lower() in cells.TRUTHS
+
+
+def _is_date(cell: str) -> bool:
+    return bool(re.fullmatch(r"((19|20)\d\d[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4})([T ].*)?", cell[:60]))
 
 
 def _is_time(cell: str) -> bool:
@@ -113,11 +122,15 @@ def _is_time(cell: str) -> bool:
     return bool(re.fullmatch(r"\d{8,}(\.\d*)?|\d+[-/. 年]\w+[-/. 月]\d+.*|\w+ \d+, \d{4}.*", cell[:60]))
 
 
-def _join_clock(table: Table, found: dict[str, str]) -> None:
-    """Where date and time of day are two columns, the second takes the role `clock`."""
+def _join_times(table: Table, found: dict[str, str]) -> None:
+    """Where a time is spread over columns, the others take the roles `month` and `year`, or `clock`."""
+    keys = {names.key(column): column for column in table.columns}
+    of_month = all(cell.isdecimal() and len(cell) <= 2 for cell in _sample(table, found["time"]))
+    if of_month and names.key(found["time"]) == "day" and keys.keys() >= {"month", "year"}:
+        found |= {"month": keys["month"], "year": keys["year"]}
     for column in names.candidates("time", [column for column in table.columns if column not in found.values()]):
-        cells = _sample(table, column)
-        clock = cells and all(re.fullmatch(r"(1899-12-3\d )?\d\d?:\d\d[\d:. apmAPM]*", cell) for cell in cells)
+        sample = _sample(table, column)
+        clock = sample and all(re.fullmatch(r"(1899-12-3\d )?\d\d?:\d\d[\d:. apmAPM]*", cell) for cell in sample)
         if clock and all(":" not in cell or cell.endswith(" 00:00:00") for cell in _sample(table, found["time"])):
             found["clock"] = column
 
@@ -125,13 +138,13 @@ def _join_clock(table: Table, found: dict[str, str]) -> None:
 def _ask_about_spare(table: Table, found: dict[str, str]) -> None:
     """Ratings under a name that we do not know must not pass for plain events, dislikes and all."""
     spare = [column for column in table.columns if column not in found.values() and not names.is_unnamed(column)]
-    if table.header and len(spare) == 1 and "event" not in found:
-        values = (
-            pl.Series(_sample(table, spare[0]), dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
-        )
+    if len(spare) > 1 or "event" in found:
+        spare = [column for column in spare if names.hints_at_ratings(column)]
+    for column in spare if table.header else []:
+        values = pl.Series(_sample(table, column), dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
         on_scale = values.is_between(-10, 10) & (values % 0.5 == 0)
         if not values.has_nulls() and on_scale.all() and 1 < values.n_unique() < len(values):
             raise KonomiError(
-                f"{table.name}: column {spare[0]} may hold ratings or counts. "
-                f"Say so with --rating-column {spare[0]}, or pass over it with --rating-column none."
+                f"{table.name}: column {column} may hold ratings or counts. "
+                f"Say so with --rating-column {column}, or pass over it with --rating-column none."
             )

@@ -76,7 +76,10 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
     body = None if odd or quoted else read_regular(data, head[start + has_header :], separator, above, returns or 0)
     if body is None:
         data = data.replace(separator.encode(), mark.encode()) if several else data
-        body = _Body(name, mark, above, skipped + above, max(widths)).read(data, quoted, bool(odd))
+        rows_below = _Body(name, mark, above, skipped + above, max(widths))
+        body = rows_below.read(data, quoted, bool(odd))
+        if quoted and _swallows_rows(data, mark, body):
+            body = rows_below.read(data, quoted := False, bool(odd))
 
     def place(row: int) -> str:
         breaks = sum(column.str.count_matches("\n").sum() for column in body.head(row)) if quoted else 0
@@ -86,6 +89,13 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
         if len(rows := (extra.cast(pl.String).str.strip_chars() != "").arg_true()):
             raise _too_long(name, place(rows[0]))
     return text_table(name, body, head[: start + has_header], has_header, place)
+
+
+def _swallows_rows(data: bytes, separator: str, body: pl.DataFrame) -> bool:
+    """Whether two stray quotes have made one field of the rows between them, in a file that quotes nothing."""
+    if b'"' in data[: data.find(b"\n")] or not any(column.str.contains("\n", literal=True).any() for column in body):
+        return False
+    return {line.count(separator.encode()) for line in data.splitlines() if line} == {body.width - 1} != {0}
 
 
 def _reader(text: io.TextIOBase, separator: str, quoted: bool, strict: bool = False) -> Any:

@@ -73,6 +73,12 @@ def load_test(source: Any, like: Interactions, **options: Any) -> Interactions:
         source = load(source, **{name: options[name] for name in options if name not in unwanted} | {"kind": like.kind})
     if source.kind != like.kind:
         raise KonomiError(f"{source.source} holds {source.kind}, but {like.source} holds {like.kind}. They must agree.")
+    (low, high), (least, most) = like.scale, source.scale
+    if like.kind == "ratings" and len(like) >= 100 and max(low - least, most - high) > (high - low) / 2 > 0:
+        raise KonomiError(
+            f"The ratings of {source.source} run from {least:g} to {most:g}, and those of {like.source} from {low:g} "
+            f"to {high:g}. Put both on one scale; if a value means not rated, name it with --unrated."
+        )
     sides = (
         ("item", like.item_ids, source.item_ids, source.items),
         ("user", like.user_ids, source.user_ids, source.users),

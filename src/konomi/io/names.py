@@ -18,15 +18,16 @@ def _words(stems: str, endings: str = "") -> frozenset[str]:
 _USERS = """user customer cust client visitor member buyer shopper reviewer rater reader listener player viewer account
     person subscriber profile household student kunde kunden nutzer usuario utilisateur cliente
     ユーザー ユーザ 顧客 会員 利用者 お客様 用户"""
-_ITEMS = """item product prod movie film book game song track artist album article stock video anime business
+_ITEMS = """item product prod movie film book game song track artist album article video anime business
     restaurant recipe joke content course show app news place hotel listing variant artikel produkt producto produit
     アイテム 商品 作品 映画 製品 品目 物品"""
 _IDS = "id ids no nr num number nummer code key idx index uuid hash 番号 コード"
 _ACTS = """order invoice purchase purchased event transaction trans review reviewed rating rated create created sale
-    sales visit view viewed watch watched play played click clicked interaction log unix unixreview ordered
+    sales visit view viewed watch watched play played click clicked interaction log ordered added bestell kauf rechnungs
     注文 購入 評価 受注 売上 閲覧 取引"""
 _RATINGS = _words("rating ratings rate stars star overall grade bewertung 評価 評価値 評点 点数 レーティング 評分 评分")
-_RATINGS |= _words(f"{_ITEMS} user my your star review", "rating stars") | _words("reviewscore ratingvalue")
+_RATINGS |= _words(f"{_ITEMS} user my your star review", "rating stars") | _words("review user my your", "score")
+_RATINGS |= _words("ratingvalue reviewoverall overallrating")
 _COUNTS = _words("count counts cnt quantity qty units hours minutes playtime playtimeforever hoursplayed watchtime")
 _COUNTS |= _words("play listen view click purchase order event visit", "s count") | _words("menge anzahl frequency")
 _COUNTS |= _words("order ordered item product lineitem", "quantity qty") | _words(
@@ -42,7 +43,7 @@ _TIERS: dict[str, list[frozenset[str]]] = {
         _words("session", _IDS) | _words("session セッションid"),
     ],
     "item": [
-        _words(_ITEMS, _IDS) | _words("iid sku skuid isbn asin 品番"),
+        _words(f"{_ITEMS} stock", _IDS) | _words("iid sku skuid isbn asin 品番"),
         _words(_ITEMS) | _words("items parentasin isbn13 ean upc barcode jan janコード lineitemsku productsku"),
         _words(_ITEMS, "name title 名") | _words("title lineitemname タイトル"),
     ],
@@ -51,22 +52,23 @@ _TIERS: dict[str, list[frozenset[str]]] = {
         _words("value score weight preference label vote strength liked like recommended スコア 値"),
     ],
     "time": [
-        _words("timestamp datetime ts tstamp unixtime epoch 日時 タイムスタンプ")
+        _words("unix unixreview", "time timestamp"),  # beside the same times as text, these leave no doubt
+        _words("timestamp datetime ts tstamp epoch 日時 タイムスタンプ")
         | _words("timestamp time ts", "ms utc")
         | _words(_ACTS, "timestamp datetime ts at 日時"),
-        _words("date datum fecha tdat when 日付 年月日") | _words(_ACTS, "date on dt 日") | _words("date", _ACTS),
-        _words("time created zeit 時刻 時間") | _words(_ACTS, "time") - _COUNTS,
+        _words("date datum fecha tdat when 日付 年月日") | _words(_ACTS, "date datum on dt 日") | _words("date", _ACTS),
+        _words("time created zeit uhrzeit 時刻 時間") | _words(_ACTS, "time") - _COUNTS,
         _words("day updatedat"),
     ],
     "event": [_words("event action behavior behaviour interaction activity イベント 行動", "type name 種別")],
     "name": [
         _words(_ITEMS, "name title 名") | _words("title lineitemname タイトル 品名"),
-        _words("name label 名前 名称"),
+        _words("name label bezeichnung 名前 名称"),
         _words("description productdescription itemdescription"),
     ],
 }
 _TIERS["event"].append(_words("event action behavior behaviour interaction activity イベント 行動"))
-_KNOWN = frozenset({"id", "genre", "genres", "category", "age", "gender"}).union(
+_KNOWN = frozenset({"id", "code", "stock", "genre", "genres", "category", "age", "gender"}).union(
     *(t for r in _TIERS.values() for t in r)
 )
 
@@ -85,6 +87,20 @@ def known(cells: Iterable[str]) -> int:
 def is_unnamed(column: str) -> bool:
     """Whether a column had no name, as the row labels that pandas and R write have none."""
     return key(column).startswith("unnamed") or column in ("", "index")
+
+
+def are_numbers(header: list[str]) -> bool:
+    """Whether a header only counts the columns from 0, as pandas does for a table without names."""
+    return bool(header) and header == [str(number) for number in range(len(header))]
+
+
+def hints_at_ratings(column: str) -> bool:
+    return bool(re.search("rating|score|star(?!t)|like|overall|評価", key(column)))
+
+
+def hints_at_items(column: str) -> bool:
+    """Whether a column of names says that they are the items', as `product_name` does and `title` does not."""
+    return key(column) in _TIERS["item"][2] - {"title", "タイトル"}
 
 
 def kind_of(column: str) -> str | None:

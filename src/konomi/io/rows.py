@@ -63,7 +63,14 @@ def read_rows(table: Table, reading: Reading) -> Rows:
     if rows.times is None:
         roles.pop("time", None)
     if "name" in roles:
-        rows.item_names = _commonest_names(rows.items, table[roles["name"]])
+        item_names, steady = _commonest_names(rows.items, table[roles["name"]])
+        if steady or reading.name_column:
+            rows.item_names = item_names
+        elif names.hints_at_items(column := roles.pop("name")) and not reading.item_column:
+            raise KonomiError(
+                f"{table.name}: rows with the same {roles['item']} mostly differ in {column}, so it may only number an "
+                "order's lines. Say which is the item with --item-column."
+            )
     rows.notes.append(_told(table, roles))
     _weigh(table, roles.get("event"), reading.weights(), rows)
     return rows
@@ -82,7 +89,11 @@ def _times(table: Table, roles: dict[str, str], reading: Reading) -> np.ndarray 
 
 
 def read_times(table: Table, roles: dict[str, str], reading: Reading) -> pl.Series:
-    times = microseconds(table[roles["time"]], reading.time_format, table.where)
+    column = table[roles["time"]]
+    if "year" in roles:
+        year, month, day = (table[roles[part]].cast(pl.String) for part in ("year", "month", "time"))
+        column = year + "-" + month + "-" + day
+    times = microseconds(column, reading.time_format, table.where)
     if "clock" in roles:  # a workbook gives a time of day as a time on its day zero
         clock = cells.filled(table[roles["clock"]].cast(pl.String)).str.replace(r"^1899-12-3\d ", "")
         times += microseconds(("1970-01-01 " + clock).alias(roles["clock"]), None, table.where).fill_null(0)
@@ -105,12 +116,17 @@ def _told(table: Table, roles: dict[str, str]) -> str:
     return f"{table.label}: {taken}{rest}."
 
 
-def _commonest_names(items: Coded, column: pl.Series) -> pl.DataFrame:
-    """A shop's log gives one item several descriptions, some of them remarks like `damaged`."""
+def _commonest_names(items: Coded, column: pl.Series) -> tuple[pl.DataFrame, bool]:
+    """A shop's log gives one item several descriptions, some of them remarks like `damaged`.
+
+    Also whether an item's rows mostly agree. The titles of reviews do not.
+    """
     counted = pl.DataFrame({"item": items[1], "name": column.cast(pl.String)}).group_by("item", "name").len()
     counted = counted.with_columns(cells.trimmed(counted["name"])).filter(pl.col("item") >= 0).drop_nulls()
     best = counted.sort("len", "name", descending=[True, False]).unique("item", keep="first")
-    return pl.DataFrame({"id": items[0].gather(best["item"]).cast(pl.String), "name": best["name"]})
+    repeats, agreeing = (int(each["len"].sum()) - len(best) for each in (counted, best))
+    found = pl.DataFrame({"id": items[0].gather(best["item"]).cast(pl.String), "name": best["name"]})
+    return found, repeats < 20 or 2 * agreeing >= repeats
 
 
 def _weigh(table: Table, column: str | None, weights: dict[str, float], rows: Rows) -> None:

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import zipfile
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ def contents(folder: Node) -> list[Node]:
 def open_table(source: Any, reading: Reading, *, role: str = "log", lone_column: bool = False) -> Table:
     """Any one table. `role` is log, item or user, and picks among the sheets of a workbook."""
     if not is_path(source):
-        return _in_memory(source, reading)
+        return _by_number(_in_memory(source, reading), reading)
     if str(source) == "-":
         name, data = "standard input", limits.read("standard input", sys.stdin.buffer)
     else:
@@ -63,10 +64,20 @@ def open_table(source: Any, reading: Reading, *, role: str = "log", lone_column:
             if node.is_dir():
                 return _folder(node, name, reading, role, lone_column)
             if isinstance(node, Path) and node.is_file() and _starts(node, b"PAR1"):
-                return _parquet(name, node)
+                return _by_number(_parquet(name, node), reading)
             data = _bytes(node)
     with readable(name):
-        return _parse(name, data, reading, role, lone_column)
+        return _by_number(_parse(name, data, reading, role, lone_column), reading)
+
+
+def _by_number(table: Table, reading: Reading) -> Table:
+    """Columns that have only numbers for names go by position, without any row labels before them."""
+    columns = [column for at, column in enumerate(table.columns) if at or not names.is_unnamed(column)]
+    numbered = columns and all(re.fullmatch(r"(column_)?\d+", column) for column in columns)
+    if reading.wide or not table.header or not numbered:
+        return table
+    frame = table.frame.select(pl.col(old).alias(str(number)) for number, old in enumerate(columns, 1))
+    return replace(table, frame=frame, header=False)
 
 
 def _starts(path: Path, mark: bytes) -> bool:
@@ -179,8 +190,8 @@ def _in_memory(source: Any, reading: Reading) -> Table:
     with readable("the table"):
         if isinstance(source, pl.DataFrame | pl.LazyFrame):
             frame = source
-        elif hasattr(source, "iloc") and hasattr(source, "columns"):
-            frame = _from_pandas(source, reading)
+        elif hasattr(source, "iloc"):  # a Series is what pandas gives for a sum by user and item
+            frame = _from_pandas(source if source.ndim == 2 else source.to_frame(source.name or "value"), reading)
         elif library == "scipy":
             grid = source.tocoo()
             users, items = (grid.col, grid.row) if reading.wide == "items" else (grid.row, grid.col)
@@ -194,10 +205,7 @@ def _in_memory(source: Any, reading: Reading) -> Table:
                 f"Cannot read a {type(source).__name__}. "
                 "Give a path, a pandas, Polars or Arrow table, or a SciPy matrix."
             )
-        columns = frame.collect_schema().names()
-    if reading.wide or not all(re.fullmatch(r"(column_)?\d+", column) for column in columns):
-        return Table("the table", frame.lazy())
-    return Table("the table", frame.lazy().rename({old: str(n) for n, old in enumerate(columns, 1)}), header=False)
+    return Table("the table", frame.lazy())
 
 
 def _from_pandas(table: Any, reading: Reading) -> pl.DataFrame:
@@ -209,9 +217,10 @@ def _from_pandas(table: Any, reading: Reading) -> pl.DataFrame:
     columns = []
     for number, name in enumerate(distinct_names([str(label) for label in table.columns])):
         column = table.iloc[:, number]
-        if getattr(column.dtype, "tz", None):
-            column = column.dt.tz_convert(None)
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        if zone := getattr(column.dtype, "tz", None):
+            utc = pl.Series(name, column.dt.tz_convert(None).to_numpy().astype("M8[us]")).dt.replace_time_zone("UTC")
+            columns.append(utc.dt.convert_time_zone(getattr(zone, "key", None) or getattr(zone, "zone", "UTC")))
+        elif isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
             values = column.to_numpy()
             columns.append(pl.Series(name, values.astype("M8[us]") if values.dtype.kind == "M" else values))
         else:

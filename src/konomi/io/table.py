@@ -101,8 +101,13 @@ def find_start(head: list[list[str]], reading: Reading) -> tuple[int, bool]:
         scores = [names.known(row) + 2 * len(asked & set(map(names.key, row))) for row in filled[: min(end + 1, 30)]]
         best = scores.index(max(scores))
         above = [row for row in filled[:best] if len(row) >= len(filled[best])]
-        if scores[best] >= 2 and (len(above) < 2 or usual <= 2 or wordy[best]):
+        # Where every row is words, one of them may hold a book and a view by chance.
+        sides = [names.candidates(side, filled[best]) for side in ("user", "item")]
+        chance = above and all(wordy[n] for n, row in enumerate(filled) if row) and not (all(sides) or asked)
+        if scores[best] >= 2 and not chance and (len(above) < 2 or usual <= 2 or wordy[best]):
             return best, True
+        if _has_pandas_header(head, reading):
+            return 0, True
     # A title is words alone, or a single cell. A short row of data is data, to be counted later.
     titles = [len(row) < min(usual, 2) or (wordy[n] and len(row) < usual - 1) for n, row in enumerate(filled)]
     titles = [title and not (filled[n] and _NUMERIC.fullmatch(filled[n][0])) for n, title in enumerate(titles)]
@@ -119,6 +124,21 @@ def find_start(head: list[list[str]], reading: Reading) -> tuple[int, bool]:
         return start, False
     named = names.known(first) > 0 or any(names.key(cell) in asked for cell in first)
     return start, named or any(_heads_numbers(column, first, rest) for column in range(len(first)))
+
+
+def _has_pandas_header(head: list[list[str]], reading: Reading) -> bool:
+    """Whether the first row is a blank above row numbers and then a name or two, or counts the columns."""
+    first, below = head[0], [row[0] for row in head[1:] if row]
+    if first[:1] == [""]:
+        labelled = names.are_numbers(first[1:]) or (len(first) == 2 and names.known(first) > 0)
+        return labelled and all(map(str.isdecimal, below))
+    if not names.are_numbers(first) or len(first) < 3 or ("0" in below and len(first) == 3):
+        return False
+    if len(first) == 3 and reading.header is None:
+        raise KonomiError(
+            "A first row of 0, 1, 2 could be data or the columns' numbers. Say which with --no-header or --header."
+        )
+    return True
 
 
 def _heads_numbers(column: int, first: list[str], rest: list[list[str]]) -> bool:

@@ -126,6 +126,7 @@ def _spelled(text: pl.Series, order: str | None, where: Where) -> pl.Series:
     parts = (
         text.str.to_lowercase()
         .str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|\([日月火水木金土]\)", "")
+        .str.replace(r"^([a-z]{3} +[0-9]+) ([0-9:]+(?: \S+)?) ([0-9]{4})$", "$1 $3 $2")  # as Unix's `date` writes it
         .str.replace(r"^([a-z]{3})[a-z]*[-. ]+([0-9]{1,2})(?:st|nd|rd|th)?", "$2 $1")
         .str.extract_groups(_SPELLING)
         .struct.unnest()
