@@ -140,3 +140,10 @@ def test_odd_names_stay_text_in_a_terminal_a_spreadsheet_and_json(capsys):
 def test_a_mistake_is_one_message(words, message):
     with pytest.raises(konomi.KonomiError, match=message):
         run(*words.split())
+
+
+def test_lists_never_replace_the_log_that_the_model_was_trained_on(folder):
+    run("train", "log.csv", "--model", "popular", "--out", "p.konomi")
+    with pytest.raises(konomi.KonomiError, match="name of the log"):
+        run("recommend", "p.konomi", "--all", "--out", "log.csv")
+    assert (folder / "log.csv").read_text() == LOG

@@ -221,3 +221,14 @@ STRANGERS = made_up.log(["x", "y"], [1, 2], [1, 5])
 def test_a_mistake_is_a_message(log, asked, message):
     with pytest.raises(KonomiError, match=message):
         konomi.compare(log, **asked)
+
+
+def test_the_best_model_trains_as_it_was_measured():
+    best = konomi.compare(LOG, ["ease:input=liked"], liked=5, repeats=True).best
+    info, told = konomi.train(LOG, best).info, konomi.train(LOG, best, liked=4, repeats=False).info
+    assert (info["liked"], info["repeats"], told["liked"], told["repeats"]) == (5, True, 4, False)
+
+
+def test_the_cohort_with_the_most_users_decides():
+    result = konomi.compare(LOG, ["ease:l2=100"], split="random:0.2", cohorts=["random:10", "all"])
+    assert (result.cohorts[0].verdict.pick, result.best) == ("popular", "ease:l2=100")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from shipped import every_model, log, trained
@@ -214,3 +215,30 @@ def test_a_repeat_with_no_other_reason_says_that_it_is_one():
 
 def test_no_users_get_no_lists_from_neighbours():
     assert konomi.train(log(), "user-knn:input=liked").recommend(users=[]).is_empty()
+
+
+def test_unknown_users_from_a_float_column_come_back_as_integers():
+    assert trained("popular").recommend([1.0, 999.0, np.nan], k=1)["user_id"].to_list() == [1, 999, None]
+    assert trained("ease").recommend("1.0").equals(trained("ease").recommend(1))
+
+
+def test_a_series_of_ratings_or_counts_is_not_taken_for_ids():
+    for given in pd.Series({5: 4, 7: 3}, name="rating"), pd.Series([1, 1, 2], name="user_id").value_counts():
+        with pytest.raises(KonomiError, match="ids in its index"):
+            trained("ease").recommend(given)
+
+
+def test_predict_gives_the_other_columns_back_as_they_were():
+    when = pd.to_datetime(["2024-01-01 09:00"]).tz_localize("Asia/Tokyo")
+    found = trained("bias").predict(pd.DataFrame({"user_id": [1], "item_id": [2], "timestamp": when, "row": [7]}))
+    assert found.columns == ["user_id", "item_id", "timestamp", "row", "rating"]
+    assert found["timestamp"][0].isoformat() == "2024-01-01T09:00:00+09:00"
+
+
+def test_an_order_that_is_the_same_for_everyone_gets_no_personal_reason():
+    assert trained("bias").recommend(1, explain=True)["basis"].is_null().all()
+
+
+def test_an_id_in_the_wrong_case_is_suggested():
+    with pytest.raises(KonomiError, match="Did you mean '85123A'"):
+        konomi.train({"user": [1, 1], "item": ["85123A", "B"], "name": ["Heart", "Pen"]}, "popular").similar("85123a")

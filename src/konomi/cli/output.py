@@ -29,13 +29,16 @@ Out = Annotated[str | None, typer.Option(metavar="FILE", help="Write CSV, Parque
 _ROWS_ON_A_TERMINAL = 500
 
 
-def opened(file: str, threads: int | None = None) -> "Recommender":
+def opened(file: str, threads: int | None = None, out: str | None = None) -> "Recommender":
     # These commands are mostly imports, and searching those for garbage, then and at exit, is a fifth of their time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     from konomi.recommender.recommender import load_model
 
-    return load_model(file, threads=threads)
+    model = load_model(file, threads=threads)
+    if out and Path(out).name == model.info.get("source") and Path(out).expanduser().exists():
+        raise KonomiError(f"--out {out} has the name of the log that this model was trained on. Give another name.")
+    return model
 
 
 def check_text(words: Iterable[str]) -> None:

@@ -34,7 +34,7 @@ def predict(
     from konomi.data.ids import positions
 
     output.check_out(out, [file, pairs], as_json)
-    model = output.opened(file, threads)
+    model = output.opened(file, threads, out)
     columns = {"user_column": user_column, "item_column": item_column, "time_column": time_column}
     table = model.predict(pairs, **columns, time_format=time_format, encoding=encoding)
     users, items = positions(model.user_ids, table["user_id"]), positions(model.catalog.ids, table["item_id"])

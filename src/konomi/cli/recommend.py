@@ -50,7 +50,7 @@ def recommend(
     output.check_text([*(user or []), *(history or []), *(where or [])])
     conditions = _conditions(where or [])
 
-    model = output.opened(file, threads)
+    model = output.opened(file, threads, out)
     if user and (strangers := [each for each, row in zip(user, model.user_rows(user), strict=True) if row < 0]):
         instead = "The history alone decides the list" if history else "Popular items stand in"
         progress.note(f"The model has not seen {count(len(strangers), 'user')}, such as {strangers[0]!r}. {instead}.")
@@ -58,8 +58,8 @@ def recommend(
         user or None,
         k,
         history=[_entry(each, model.catalog) for each in history] if history else None,
-        only=_listed(only, encoding),
-        exclude=_listed(exclude, encoding),
+        only=_listed(only, encoding, model.catalog),
+        exclude=_listed(exclude, encoding, model.catalog),
         where=conditions,
         explain=explain,
     )
@@ -89,12 +89,12 @@ def _entry(typed: str, catalog: "Catalog") -> tuple[str, float | None]:
         raise KonomiError(f"--history takes ITEM or ITEM=RATING, and {rating!r} is not a number.") from None
 
 
-def _listed(path: str | None, encoding: str | None) -> list[str] | None:
+def _listed(path: str | None, encoding: str | None, catalog: "Catalog") -> list[str] | None:
     if path is None:
         return None
     from konomi.io.tables import read_ids
 
-    return read_ids(path, encoding)
+    return read_ids(path, encoding, lambda text: catalog.rows([text])[0] >= 0)
 
 
 def _counted(frames: "Iterator[pl.DataFrame]", total: int) -> "Iterator[pl.DataFrame]":

@@ -44,7 +44,8 @@ def show(result: Result, train_command: str) -> None:
             )
         console.print()
         say(str(cohort.verdict), "bold")
-    console.print("\nTo train it on everything:")
+    whose = f", the pick of cohort {result.deciding.name}," if len(result.cohorts) > 1 else ""
+    console.print(printable(f"\nTo train {result.deciding.verdict.pick}{whose} on everything:"), soft_wrap=True)
     console.print(f"  {printable(train_command)}", soft_wrap=True)
 
 

@@ -20,4 +20,4 @@ def similar(
     """List the items most like one item."""
     output.check_text([item])
     output.check_out(out, [file], as_json)
-    output.emit([output.opened(file).similar(item, k, by=by)], out, as_json)
+    output.emit([output.opened(file, out=out).similar(item, k, by=by)], out, as_json)

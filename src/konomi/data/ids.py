@@ -62,12 +62,15 @@ class Lookup:
         return dict(zip(_texts(self.ids).to_list(), range(len(self.ids)), strict=True))
 
     def __call__(self, wanted: Iterable[object]) -> np.ndarray:
-        return np.array([self._table.get(_text(one), -1) for one in wanted], np.int32)
+        table, texts = self._table, (as_text(one) or "\0" for one in wanted)
+        return np.array([table.get(one if one in table else one.removesuffix(".0"), -1) for one in texts], np.int32)
 
 
 # pandas turns whole numbers into floats beside a blank, so 196.0 is 196 too.
-def _text(value: object) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+def as_text(value: object) -> str | None:
+    if isinstance(value, float | np.floating):
+        return None if np.isnan(value) else str(value).removesuffix(".0")
+    return None if value is None else str(value)
 
 
 def _texts(ids: pl.Series) -> pl.Series:

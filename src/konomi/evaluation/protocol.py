@@ -24,11 +24,12 @@ def automatic(log: Interactions, liked: float, seed: int) -> tuple[Split, str]:
     why = f"{returning:,} of the {int(tested.sum()):,} users tested under {_TIME} have history"
     if returning >= _ENOUGH_FOR_TIME and 2 * returning >= tested.sum():
         return _TIME, why
+    why = f"only {why}, where it takes {_ENOUGH_FOR_TIME if returning < _ENOUGH_FOR_TIME else 'half'}"
     try:
         _LAST.apply(log, seed)
     except KonomiError:
-        return _RANDOM, f"only {why}, and no history is long enough for {_LAST}"
-    return _LAST, f"only {why}"
+        return _RANDOM, f"{why}, and no history is long enough for {_LAST}"
+    return _LAST, why
 
 
 def resembling(task: Task) -> Split:

@@ -65,7 +65,7 @@ class Split:
         if self.kind == "time":
             return "one cut for everybody, which measures later visits"
         if self.kind == "last":
-            return "each user's latest rows, which mostly measures the current visit"
+            return "each user's latest rows, which often means the current visit"
         return "rows at random, which measures filling in gaps"
 
     def apply(

@@ -117,7 +117,10 @@ def versions() -> dict[str, str]:
 def _group(bench: Bench, cohort: Cohort, cut: Split, entries: list[Entry] | None, metric: Metric, seed: int) -> _Group:
     split, why = (None, None) if bench.test else checks.resolved(cut, bench, cohort, seed)
     parts = [Part(seed, cohort, split, fold) for fold in range(cut.folds)]
-    task = bench.task(parts[0])
+    try:
+        task = bench.task(parts[0])
+    except KonomiError as error:
+        raise error if cohort == Cohort() else KonomiError(f"With only the users of {cohort}: {error}") from None
     if not task.judged(metric.is_error).any():
         if task.counted(task.view).any():
             raise KonomiError(

@@ -33,7 +33,8 @@ def protocol(task: Task, split: Split | None, why: str | None, accounts: dict[st
         hint = " (--repeats counts them)" if often_repeats(task) else ""
         said.append(f"{text.count(aside, 'test row')} that the user already had were set aside{hint}.")
     liked = f"a test rating of {task.train.liked:.3g} or more" if task.train.kind == "ratings" else "a test item"
-    said.append(f"Lists are judged on the {text.count(accounts['tested_users'], 'user')} with {liked}")
+    accounts, opening = task.accounts(), "In the first fold, lists" if over else "Lists"
+    said.append(f"{opening} are judged on the {text.count(accounts['tested_users'], 'user')} with {liked}")
     said[-1] += f", {accounts['cold_users']:,} of them without history." if accounts["cold_users"] else "."
     if left := accounts["users_with_nothing_liked"] + accounts["untested_users"]:
         said.append(f"{text.count(left, 'other user')} had none.")

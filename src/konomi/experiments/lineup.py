@@ -33,8 +33,28 @@ class Entry(NamedTuple):
     bare: bool  # to be tuned
 
 
+class Pick(str):
+    """A comparison's winner as a spec. It remembers how it was measured, so that `train` ships the same thing."""
+
+    model: Model
+    liked: float | None
+    repeats: bool
+
+    @classmethod
+    def of(cls, model: Model, liked: float | None, repeats: bool) -> "Pick":
+        pick = cls(model.spec)
+        pick.model, pick.liked, pick.repeats = model, liked, repeats
+        return pick
+
+    @property
+    def ours(self) -> bool:
+        """Whether the text alone would do, as it would not for a model of the user's own."""
+        return all(REGISTRY.get(each.name) is type(each) for each in (self.model, *getattr(self.model, "members", ())))
+
+
 def entry(given: Any) -> Entry:
     """From a spec, a model or a model class. A bare name or a class is tuned; anything else is taken as it is."""
+    given = given.model if isinstance(given, Pick) else given
     if isinstance(given, Model):
         return Entry(given.spec, given, False)
     if isinstance(given, type) and issubclass(given, Model):

@@ -7,7 +7,8 @@ import polars as pl
 
 from konomi.evaluation.metrics import Metric
 from konomi.evaluation.verdict import Verdict
-from konomi.models import REGISTRY, Model
+from konomi.experiments.lineup import Pick
+from konomi.models import Model
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,15 @@ class Result:
         return "\n\n".join(paragraphs)
 
     @property
-    def best(self) -> str | Model:
-        """What to hand to `konomi.train`: the first cohort's pick, as a spec unless it is a model of your own."""
-        model = self.cohorts[0].models[self.cohorts[0].verdict.pick]
-        ours = all(REGISTRY.get(each.name) is type(each) for each in (model, *getattr(model, "members", ())))
-        return model.spec if ours else model
+    def deciding(self) -> CohortResult:
+        """The cohort whose verdict rests on the most users."""
+        return max(self.cohorts, key=lambda each: each.verdict.users)
+
+    @property
+    def best(self) -> Pick:
+        """What to hand to `konomi.train`: the deciding cohort's pick, which reads as its spec."""
+        model = self.deciding.models[self.deciding.verdict.pick]
+        return Pick.of(model, self.settings["liked"], self.settings["repeats"])
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the per-user scores and the pictures, as JSON values. It holds no user ids."""
@@ -99,7 +104,7 @@ class Result:
         return {
             "metric": str(self.metric),
             "verdict": self.verdict,
-            "best": self.best if isinstance(self.best, str) else self.best.spec,
+            "best": str(self.best),
             "table": self.table.to_dicts(),
             "cohorts": cohorts,
             "segments": self.segments.to_dicts(),

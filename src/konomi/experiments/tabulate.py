@@ -100,7 +100,8 @@ class Scoreboard:
             if not told and (scores := self._resampled(tallies, self.metric, self.panel.history > 0)):
                 names, best = list(tallies), int(scores.values.argmax())
                 top, base = (text.score(scores.values[at], scores.values[best]) for at in (best, names.index(baseline)))
-                found = found.adding(f"On {view} alone, {names[best]} scores highest ({top}; {baseline} {base}).")
+                beside = "" if names[best] == baseline else f"; {baseline} {base}"
+                found = found.adding(f"On {view} alone, {names[best]} scores highest ({top}{beside}).")
         return found
 
     def _resampled(self, tallies: dict[str, Tally], metric: Metric, among: np.ndarray | None) -> Resampled | None:

@@ -30,7 +30,7 @@ def train(
     liked: float | None = None,
     trials: int | None = None,
     budget: float | None = None,
-    repeats: bool = False,
+    repeats: bool | None = None,
     seed: int = 0,
     threads: int | None = None,
     cluster: Any = None,
@@ -39,10 +39,13 @@ def train(
 
     `model` is a spec, a model, a model class, or `result.best`. A bare name or a class is tuned first. "auto" tunes
     every model that suits the log, and takes their blend or the best of them, as validation decides. `split` and
-    `metric` shape that validation. The other arguments are those of `konomi.compare`.
+    `metric` shape that validation. The other arguments are those of `konomi.compare`; `result.best` brings its
+    comparison's `liked` and `repeats` with it.
     """
+    if isinstance(model, lineup.Pick):
+        liked, repeats = model.liked if liked is None else liked, model.repeats if repeats is None else repeats
     main, cut, effort, entry = Metric.parse(metric), Split.parse(split), Effort(trials, budget), lineup.entry(model)
-    bench = checks.bench(data, None, main, liked, repeats, seed, threads)
+    bench = checks.bench(data, None, main, liked, bool(repeats), seed, threads)
     log = compact(bench.log)
     rows = training(log, liked, bench.repeats)
     if entry.model and (reason := entry.model.unsuited(rows)):

@@ -73,6 +73,8 @@ class Catalog:
         wanted = _folded(str(item))[:200]
         if not wanted or (wanted.isdigit() and self._numbered):
             return ""
+        if len(same := self.ids.filter(self.ids.cast(pl.String).str.to_lowercase() == wanted)):
+            return f" Did you mean {same[0]!r}?"
         rows = sorted(np.flatnonzero(self.matching(wanted)).tolist(), key=lambda row: len(self.label(row)))[:3]
         if not rows:  # difflib is slow, so it sees only the names that share most starts and ends of words
             parts = [part for word in wanted.split()[:8] for part in (word[:3], word[-3:])]
@@ -166,7 +168,8 @@ def _keyed(series: Any) -> bool:
     """Whether a pandas Series looks more like a mapping from items than a column of them."""
     if series.name is None and series.index.to_list() != list(range(len(series))):
         return True
-    return bool(candidates("item", [series.index.name])) and not candidates("item", [series.name])
+    by_item = candidates("item", [series.index.name]) and not candidates("item", [series.name])
+    return bool(by_item or candidates("rating", [series.name]))
 
 
 def _folded(name: str) -> str:

@@ -77,9 +77,8 @@ def plane(vectors: np.ndarray) -> np.ndarray:
     centred = vectors / np.where(lengths > 0, lengths, 1)
     centred = np.pad(centred - centred.mean(axis=0), [(0, 0), (0, max(0, 2 - vectors.shape[1]))])
     if centred.shape[1] > max(len(centred), 2):
-        centred = np.transpose(np.linalg.qr(np.pad(centred, [(0, 1), (0, 0)]).T, mode="r"))[
-            :-1
-        ]  # the same distances, fewer columns
+        # The same distances, in fewer columns.
+        centred = np.transpose(np.linalg.qr(np.pad(centred, [(0, 1), (0, 0)]).T, mode="r"))[:-1]
     width = centred.shape[1]
     points = centred @ eigh(centred.T @ centred, subset_by_index=[width - 2, width - 1])[1][:, ::-1]
     return (points * np.where((points**3).sum(axis=0) < 0, -1, 1)).astype(np.float32)  # an axis's sign is arbitrary

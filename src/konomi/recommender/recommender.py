@@ -117,15 +117,16 @@ class Recommender:
     def predict(self, pairs: Any, **reading: Any) -> pl.DataFrame:
         """`pairs` (a table or file of user_id, item_id and perhaps timestamp) in order, with an estimated rating.
 
-        `reading` takes the options of `konomi.load` that apply, such as `user_column`.
+        Other columns come back as they were, except one called rating. `reading` takes the options of `konomi.load`
+        that apply, such as `user_column`.
         """
         from konomi.io.tables import read_pairs
 
         self.check_estimates()
-        table = read_pairs(pairs, **reading)
+        table, times = read_pairs(pairs, **reading)
         users, items = ids.positions(self.user_ids, table["user_id"]), ids.positions(self.catalog.ids, table["item_id"])
-        times = table["timestamp"].dt.epoch("us").fill_null(NO_TIME).to_numpy() if "timestamp" in table else None
-        return table.with_columns(rating=self.ranker.ratings(users, items, times, self.threads))
+        clock = None if times is None else times.fill_null(NO_TIME).to_numpy()
+        return table.with_columns(rating=self.ranker.ratings(users, items, clock, self.threads))
 
     def similar(self, item: Any, k: int = 10, *, by: Literal["model", "attributes"] = "model") -> pl.DataFrame:
         """The k items most like `item` (an id or a name), as rank, item_id, score and, if there are names, name.
@@ -199,7 +200,7 @@ class Recommender:
         rows = self.user_rows(asked)
         found = self.user_ids.gather(rows.clip(0))
         strangers = np.flatnonzero(rows < 0)
-        given = pl.Series([None if asked[at] is None else str(asked[at]) for at in strangers], dtype=pl.String)
+        given = pl.Series([ids.as_text(asked[at]) for at in strangers], dtype=pl.String)
         same_type = given.cast(found.dtype, strict=False)
         if same_type.cast(pl.String).equals(given):
             return found.scatter(strangers, same_type), rows

@@ -17,7 +17,7 @@ class Recipes:
     test: str | None = None  # and the test set
 
     def train(self, result: "Result") -> str:
-        settings, cohort = result.settings, result.cohorts[0]
+        settings, cohort = result.settings, result.deciding
         options: dict[str, Any] = {"model": cohort.models[cohort.verdict.pick].spec}
         if cohort.verdict.pick == "blend" and not settings["models"]:  # its weights are long, and best learned afresh
             split = {} if cohort.split == "given" else {"split": cohort.split}
@@ -25,8 +25,8 @@ class Recipes:
         options |= {name: settings[name] for name in ("liked", "repeats")} | {"seed": settings["seed"] or None}
         if self.data is not None:
             return self._shell("train", options | {"out": "model.konomi"})
-        spec = repr(options.pop("model")) if isinstance(result.best, str) else "result.best"
-        return f"model = {_python('train', [spec], options)}"
+        spec = repr(options.pop("model"))
+        return f"model = {_python('train', [spec if result.best.ours else 'result.best'], options)}"
 
     def repeat(self, verb: str, settings: dict[str, Any]) -> str:
         options = {name: value for name, value in settings.items() if name not in ("versions", "specs")}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +31,12 @@ class Shape:
 class Scorer(ABC):
     """A frozen bundle of arrays, plain values and other scorers, which scores a block of users against all items."""
 
-    personal: ClassVar[bool] = True  # scores depend on the history
     facts: dict[str, Any] = field(default_factory=dict, kw_only=True)  # worth telling the user; JSON values
+
+    @property
+    def personal(self) -> bool:
+        """Whether the order of the items depends on the history."""
+        return True
 
     @property
     def dense(self) -> bool:

@@ -23,6 +23,10 @@ class Products(Scorer):
     input: Input = field(default="ratings", kw_only=True)
     liked: float = field(default=0.0, kw_only=True)
 
+    @property
+    def personal(self) -> bool:
+        return self.tastes > 0
+
     def score(self, block: Histories) -> np.ndarray:
         users = self.user_vectors(block)
         scores = users @ self.items.T

@@ -1,7 +1,7 @@
 """Scorers that learn nothing of tastes."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from konomi.models.training import DAY, Histories
 class Chart(Scorer):
     """One score per item, the same for everybody."""
 
-    personal: ClassVar[bool] = False
+    personal = False
     scores: Annotated[np.ndarray, Shape("items", gaps=True)]
 
     @property
@@ -30,7 +30,7 @@ class Chart(Scorer):
 class Noise(Scorer):
     """Random scores, fixed for each user. Someone new is told apart by their history."""
 
-    personal: ClassVar[bool] = False
+    personal = False
     seed: int
 
     def score(self, block: Histories) -> np.ndarray:
