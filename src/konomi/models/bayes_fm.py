@@ -14,7 +14,6 @@ from konomi.models.scorers.factors import rating_factors, with_biases
 from konomi.models.training import DAY, Context, Features, Training
 
 _FEW_LEVELS = 11
-_PRIOR_SQUARES = 0.05  # what a group's spread starts from; the customary 1 swamps groups of a few features
 _UNSURE = 0.15  # the variance of a latent estimate, about what the sampler shows on held-out ratings
 
 
@@ -95,7 +94,8 @@ class BayesFM(Model):
                 if at == 0 and not ordered:
                     squares = block.moments[factors + 1 :: gibbs.depth(factors), factors + 1].sum(dtype=np.float64)
                     noise = rng.gamma((1 + train.n_rows) / 2, 2 / (1 + squares))
-                means[at], precisions = _priors(block.parameters[:, : factors + 1], features[at].groups, means[at], rng)
+                drawn = block.parameters[:, : factors + 1]
+                means[at], precisions = _priors(drawn, features[at].groups, means[at], train.n_rows, rng)
                 normals = rng.standard_normal((len(block.parameters), factors + 1), np.float32)
                 gibbs.draw(block, (features[at].groups, means[at], precisions), noise, normals, threads)
             if run >= 0:
@@ -146,14 +146,16 @@ def _block(
 
 
 def _priors(
-    parameters: np.ndarray, groups: np.ndarray, means: np.ndarray, rng: np.random.Generator
+    parameters: np.ndarray, groups: np.ndarray, means: np.ndarray, n_rows: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A draw of each group's mean and precision, per column, under a normal-gamma prior."""
     sizes = np.bincount(groups)[:, None]
     starts = np.cumsum(sizes) - sizes[:, 0]
     sums, squares = (np.add.reduceat(each, starts, dtype=np.float64) for each in (parameters, parameters**2))
     spread = squares - 2 * means * sums + (sizes + 1) * means**2
-    precisions = rng.gamma((sizes + 2) / 2, 2 / (_PRIOR_SQUARES + spread))
+    # The spread customarily starts from 1, which would swamp a small group or a small log.
+    spread += np.clip(np.minimum(sizes / 3000, n_rows / 1e6), 0.05, 1)
+    precisions = rng.gamma((sizes + 2) / 2, 2 / spread)
     return rng.normal(sums / (sizes + 1), ((sizes + 1) * precisions) ** -0.5), precisions
 
 
