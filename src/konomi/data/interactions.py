@@ -1,15 +1,20 @@
 """A log as it was read: one entry per row, with the users' own ids kept to the side."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 
+from konomi.data import extremes
 from konomi.errors import KonomiError
 
 Kind = Literal["ratings", "events"]
+STEP = 1_000_000  # in `times`, one unit of an order column
+ANONYMOUS = "session:"  # starts the id of a session that stands in for an unknown user
+_PER_ROW = ("users", "items", "values", "times", "sessions", "event_types")
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Interactions:
     users: np.ndarray  # int32 per row: a position in user_ids
     items: np.ndarray  # int32 per row: a position in item_ids
     values: np.ndarray  # float32 per row, finite: a rating, or for events a count or weight above 0
-    times: np.ndarray | None  # int64 per row: microseconds since 1970, UTC
+    times: np.ndarray | None  # int64 per row: microseconds since 1970, UTC; or without a `clock`, the order x STEP
     user_ids: pl.Series  # distinct, in the order that `ids.index` gives
     item_ids: pl.Series  # likewise; items that only the item table knows are here too
     item_names: pl.Series | None = None  # text or null, one per item id
@@ -43,6 +48,17 @@ class Interactions:
     source: str = "a table"
     notes: tuple[str, ...] = ()  # what was taken for what
     left_out: tuple[LeftOut, ...] = ()
+    clock: bool = True  # whether `times` are real times, not just an order
+    sessions: np.ndarray | None = None  # int32 per row: a number for its visit or order, or -1
+    event_types: np.ndarray | None = None  # uint8 per row: a position in `event_weights`
+    # By lower-case name, what each type of event counts for; `values` include it. Below 0 is "seen, not liked".
+    event_weights: dict[str, float] = field(default_factory=dict)
+    weighted: bool = False  # the user gave those weights, so models must read them
+    dismissed: pl.DataFrame | None = None  # user_id and item_id as text: seen and not liked, so never to be listed
+    # With a least number of rows per user and per item, the log before that filter: it must not count test rows.
+    unfiltered: "Interactions | None" = None
+    min_rows: tuple[int, int] = (0, 0)
+    stores: dict[str, int] = field(default_factory=dict)  # by event store's id, the last of its entries that was read
 
     def __len__(self) -> int:
         return len(self.users)
@@ -51,9 +67,11 @@ class Interactions:
         users, items = (np.count_nonzero(np.bincount(side)) for side in (self.users, self.items))
         return f"<{self.source}: {len(self):,} {self.kind}, {users:,} users, {items:,} items>"
 
-    @property
+    @cached_property
     def scale(self) -> tuple[float, float]:
-        """The lowest and the highest value."""
+        """The lowest and the highest value; of ratings, leaving out strays."""
+        if self.kind == "ratings":
+            return extremes.usual_scale(self.users, self.values)
         return float(str(self.values.min())), float(str(self.values.max()))  # str: float32's 0.1 stays 0.1
 
     def liked(self, given: float | None = None) -> float:
@@ -67,5 +85,5 @@ class Interactions:
 
     def take(self, rows: np.ndarray) -> Self:
         """The log with only these rows, given as a mask or as positions. Ids keep their positions."""
-        times = None if self.times is None else self.times[rows]
-        return replace(self, users=self.users[rows], items=self.items[rows], values=self.values[rows], times=times)
+        columns = {name: column[rows] for name in _PER_ROW if (column := getattr(self, name)) is not None}
+        return replace(self, unfiltered=None, **columns)

@@ -1,0 +1,69 @@
+"""What is usual in a log, so that no scale, "now" or cost follows one stray row or one user."""
+
+import numpy as np
+
+_FEWEST_USERS = 20  # with fewer, nobody can be called unusual
+_CRAWLER_ROWS = 1000  # a shorter history costs little, however it compares
+_CRAWLER_FACTOR = 10  # in the public logs, the busiest user has at most 7 times the rows of the busiest 0.5%
+
+
+def usual_scale(users: np.ndarray, ratings: np.ndarray) -> tuple[float, float]:
+    """The lowest and highest rating, leaving out those that only a user in 500 reaches.
+
+    A rare lowest step is common on real scales (0 of 10, half a star), so there is more slack below than above.
+    """
+    low, high = _usual_range(users, ratings, 500, (0.15, 0.05))
+    return float(str(low)), float(str(high))  # str: float32's 0.1 stays 0.1
+
+
+def usual_times(users: np.ndarray, times: np.ndarray) -> tuple[int, int]:
+    """When the log starts and ends, leaving out times that only a user in 200 reaches."""
+    first, last = _usual_range(users, times, 200, (0.02, 0.02))
+    return int(first), int(last)
+
+
+def stray_times(users: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Per row: its time is further from the usual ones than half their span, so is probably a mistake."""
+    first, last = usual_times(users, times)
+    reach = (last - first) // 2
+    return (times < first - reach) | (times > last + reach)
+
+
+def crawlers(users: np.ndarray) -> np.ndarray:
+    """The users with so many more rows than even the busiest others that they would decide the cost and the split."""
+    rows = np.bincount(users)
+    busiest = np.sort(rows[rows > 0])[::-1]
+    if len(busiest) < _FEWEST_USERS:
+        return np.zeros(0, np.int64)
+    return np.flatnonzero(rows > max(_CRAWLER_ROWS, _CRAWLER_FACTOR * busiest[max(3, len(busiest) // 200)]))
+
+
+def frequent(users: np.ndarray, items: np.ndarray, min_rows: tuple[int, int]) -> np.ndarray:
+    """Per row: its user and its item each have at least `min_rows` rows, counting only the rows that are kept."""
+    keep, before = np.ones(len(users), bool), -1
+    while (kept := int(np.count_nonzero(keep))) not in (before, 0):  # losing a rare item can make a user rare
+        for codes, least in zip((users, items), min_rows, strict=True):
+            keep &= (np.bincount(codes[keep], minlength=codes.max() + 1) >= least)[codes]
+        before = kept
+    return keep
+
+
+def _usual_range(users: np.ndarray, values: np.ndarray, one_in: int, slack: tuple[float, float]) -> tuple:
+    """The range that is left when the most extreme users are set aside, widened by whatever lies within `slack` of it.
+
+    `slack` is a share of that range, below and above.
+    """
+    least, most = values.min(), values.max()
+    lowest, highest = np.full(users.max() + 1, most), np.full(users.max() + 1, least)
+    np.minimum.at(lowest, users, values)
+    np.maximum.at(highest, users, values)
+    present = lowest <= highest
+    if least == most or np.count_nonzero(present) < _FEWEST_USERS:
+        return least, most
+    aside = max(3, np.count_nonzero(present) // one_in)
+    low, high = np.sort(lowest[present])[aside], np.sort(highest[present])[-1 - aside]
+    if low == high:
+        return least, most
+    span = float(high) - float(low)
+    floor, ceiling = float(low) - slack[0] * span, float(high) + slack[1] * span
+    return lowest[lowest >= floor].min(), highest[highest <= ceiling].max()
