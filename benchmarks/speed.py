@@ -69,7 +69,7 @@ def prepared(shape):
     table = pl.DataFrame(fields, schema=["user_id", "item_id", "rating", "timestamp"])
     table.write_csv(folder / "log.csv")
     table.select(pl.concat_str(pl.all(), separator="::")).write_csv(folder / "log.dat", include_header=False)
-    with replacing(folder / "rows.npz") as scratch:
+    with replacing(folder / "rows.npz", "generated data", force=True) as scratch:
         np.savez(scratch, **rows)
     return folder
 

@@ -9,6 +9,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """Records of the files that tests write stay out of the user's own cache."""
+    os.environ["KONOMI_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real logs. They may not be redistributed, so tests that need them skip without it."""

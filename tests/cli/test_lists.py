@@ -144,6 +144,6 @@ def test_a_mistake_is_one_message(words, message):
 
 def test_lists_never_replace_the_log_that_the_model_was_trained_on(folder):
     run("train", "log.csv", "--model", "popular", "--out", "p.konomi")
-    with pytest.raises(konomi.KonomiError, match="name of the log"):
+    with pytest.raises(konomi.KonomiError, match="not konomi's to replace"):
         run("recommend", "p.konomi", "--all", "--out", "log.csv")
     assert (folder / "log.csv").read_text() == LOG

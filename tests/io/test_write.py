@@ -50,7 +50,7 @@ def test_a_failure_midway_leaves_the_old_file(saved, name):
 
     path = saved("old", name)
     with pytest.raises(KonomiError, match=r"^Stopped\.$"):
-        write_table(frames(), path)
+        write_table(frames(), path, force=True)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
 
 

@@ -30,6 +30,7 @@ def compare(
     cluster: options.Cluster = None,
     out: options.Out = "konomi-results",
     show_ids: options.ShowIds = False,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Find out which recommender works best on a log, for whom and how surely."""
@@ -38,7 +39,7 @@ def compare(
     from konomi.report.recipes import Recipes
     from konomi.report.write import check_folder, write_results
 
-    check_folder(out)
+    check_folder(out, force, [*data.paths, test])
     log = data.load()
     result = run(
         log,
@@ -57,7 +58,7 @@ def compare(
     )
     recipes = Recipes(data.arguments, test)
     try:
-        report = write_results(result, out, show_ids=show_ids, recipes=recipes)
+        report = write_results(result, out, show_ids=show_ids, recipes=recipes, force=force)
     finally:  # a full disk must not cost the answer too
         if as_json:
             print(json.dumps(result.to_dict(), indent=2))

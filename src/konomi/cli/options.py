@@ -44,5 +44,6 @@ Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on Dask: tcp://host:8786, or local:N for N workers.")
 ]
 Out = Annotated[str, typer.Option(metavar="DIR", help="The folder for report.html, results.json and per-user scores.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace --out even if konomi did not write it.")]
 ShowIds = Annotated[bool, typer.Option("--show-ids", help="Put user ids in the report and the per-user scores.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]

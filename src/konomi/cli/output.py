@@ -3,16 +3,14 @@
 import atexit
 import gc
 import json
-import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from konomi import files
 from konomi.errors import KonomiError
 from konomi.progress import note
 from konomi.text import printable
@@ -29,16 +27,13 @@ Out = Annotated[str | None, typer.Option(metavar="FILE", help="Write CSV, Parque
 _ROWS_ON_A_TERMINAL = 500
 
 
-def opened(file: str, threads: int | None = None, out: str | None = None) -> "Recommender":
+def opened(file: str, threads: int | None = None) -> "Recommender":
     # These commands are mostly imports, and searching those for garbage, then and at exit, is a fifth of their time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     from konomi.recommender.recommender import load_model
 
-    model = load_model(file, threads=threads)
-    if out and Path(out).name == model.info.get("source") and Path(out).expanduser().exists():
-        raise KonomiError(f"--out {out} has the name of the log that this model was trained on. Give another name.")
-    return model
+    return load_model(file, threads=threads)
 
 
 def check_text(words: Iterable[str]) -> None:
@@ -48,25 +43,16 @@ def check_text(words: Iterable[str]) -> None:
             raise KonomiError(f"{word!a} is not text in this terminal's encoding. Give it as UTF-8.")
 
 
-def check_out(out: str | None, inputs: Iterable[str | None], as_json: bool = False) -> None:
-    """Refuse, before any long work, a file that cannot be written or that the command reads."""
+def check_out(out: str | None, inputs: Iterable[str | None], as_json: bool, force: bool) -> None:
+    """Refuse, before any long work, a table that cannot be written or that the command reads."""
     if out is None:
         return
     if as_json:
         raise KonomiError("--json prints to standard output. Drop it, or drop --out; a .jsonl file holds JSON Lines.")
-    target = Path(os.path.realpath(os.path.expanduser(out)))
-    try:
-        if target.exists() and not target.is_file():
-            raise KonomiError(f"Cannot write {out}: it is not a plain file. Give the name of a file.")
-        for source in (Path(each).expanduser() for each in inputs if each):
-            if target.exists() and os.path.exists(source) and target.samefile(source):
-                raise KonomiError(f"--out {out} would overwrite a file that this command reads. Give another name.")
-        tempfile.TemporaryFile(dir=next(folder for folder in target.parents if folder.exists())).close()
-    except OSError as error:
-        raise KonomiError(f"Cannot write {out}: {error.strerror or error}.") from error
+    files.check(out, "a table of results", force=force, inputs=inputs)
 
 
-def emit(frames: "Iterable[pl.DataFrame]", out: str | None, as_json: bool) -> None:
+def emit(frames: "Iterable[pl.DataFrame]", out: str | None, as_json: bool, force: bool) -> None:
     from konomi.io.write import write_table
 
     if as_json:
@@ -74,7 +60,7 @@ def emit(frames: "Iterable[pl.DataFrame]", out: str | None, as_json: bool) -> No
     elif out is None and sys.stdout.isatty():
         _table(iter(frames))
     else:
-        write_table(frames, out)
+        write_table(frames, out, force=force)
 
 
 def show_facts(lines: list[tuple[str, str]]) -> None:

@@ -28,16 +28,17 @@ def predict(
     encoding: Annotated[str | None, _reading("encoding")] = None,
     threads: options.Threads = None,
     out: output.Out = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Estimate the rating of each pair of a user and an item."""
     from konomi.data.ids import positions
 
-    output.check_out(out, [file, pairs], as_json)
-    model = output.opened(file, threads, out)
+    output.check_out(out, [file, pairs], as_json, force)
+    model = output.opened(file, threads)
     columns = {"user_column": user_column, "item_column": item_column, "time_column": time_column}
     table = model.predict(pairs, **columns, time_format=time_format, encoding=encoding)
     users, items = positions(model.user_ids, table["user_id"]), positions(model.catalog.ids, table["item_id"])
     if unknown := int(((users < 0) | (items < 0)).sum()):
         note(f"The model lacks the user or the item in {unknown:,} of {count(len(table), 'pair')}; averages stand in.")
-    output.emit([table], out, as_json)
+    output.emit([table], out, as_json, force)

@@ -41,16 +41,17 @@ def recommend(
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of the --only and --exclude files.")] = None,
     threads: options.Threads = None,
     out: output.Out = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """List the best items for known users, for someone new, or for everyone."""
     if everyone == bool(user or history):
         raise KonomiError("Say whom the lists are for: either --user ID or --history ITEM, or else --all.")
-    output.check_out(out, [file, only, exclude], as_json)
+    output.check_out(out, [file, only, exclude], as_json, force)
     output.check_text([*(user or []), *(history or []), *(where or [])])
     conditions = _conditions(where or [])
 
-    model = output.opened(file, threads, out)
+    model = output.opened(file, threads)
     if user and (strangers := [each for each, row in zip(user, model.user_rows(user), strict=True) if row < 0]):
         instead = "The history alone decides the list" if history else "Popular items stand in"
         progress.note(f"The model has not seen {count(len(strangers), 'user')}, such as {strangers[0]!r}. {instead}.")
@@ -63,7 +64,7 @@ def recommend(
         where=conditions,
         explain=explain,
     )
-    output.emit(_counted(frames, len(model.user_ids)) if everyone and out else frames, out, as_json)
+    output.emit(_counted(frames, len(model.user_ids)) if everyone and out else frames, out, as_json, force)
 
 
 def _conditions(where: list[str]) -> dict[str, list[str]]:

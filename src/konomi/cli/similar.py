@@ -15,9 +15,10 @@ def similar(
         Literal["model", "attributes"], typer.Option(help="Compare by what the model learned, or by attributes.")
     ] = "model",
     out: output.Out = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """List the items most like one item."""
     output.check_text([item])
-    output.check_out(out, [file], as_json)
-    output.emit([output.opened(file, out=out).similar(item, k, by=by)], out, as_json)
+    output.check_out(out, [file], as_json, force)
+    output.emit([output.opened(file).similar(item, k, by=by)], out, as_json, force)

@@ -39,6 +39,7 @@ def study(
     cluster: options.Cluster = None,
     out: options.Out = "konomi-results",
     show_ids: options.ShowIds = False,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Vary one thing and hold the rest, to see where the winner changes."""
@@ -48,7 +49,7 @@ def study(
 
     if len(vary) > 1:
         raise KonomiError("A study varies one thing at a time. Give --vary once, and run another for each other axis.")
-    check_folder(out)
+    check_folder(out, force, [*data.paths, test])
     log = data.load()
     result = run(
         log,
@@ -68,7 +69,7 @@ def study(
         cluster=cluster,
     )
     try:
-        report = write_results(result, out, show_ids=show_ids, recipes=Recipes(data.arguments, test))
+        report = write_results(result, out, show_ids=show_ids, recipes=Recipes(data.arguments, test), force=force)
     finally:  # a full disk must not cost the answer too
         if as_json:
             print(json.dumps(result.to_dict(), indent=2))

@@ -1,14 +1,13 @@
 """konomi train"""
 
-import os
 from typing import Annotated
 
 import typer
 
+from konomi import files
 from konomi.cli import options
-from konomi.cli.output import check_out, show_model
+from konomi.cli.output import show_model
 from konomi.cli.reading import Source, reads_data
-from konomi.errors import KonomiError
 from konomi.progress import note
 
 
@@ -32,14 +31,12 @@ def train(
     seed: options.Seed = 0,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Fit a model on all of a log and write it to one file."""
-    from konomi.recommender.tensors import is_model_file
-
-    check_out(out, [*data.paths, data.options.get("items"), data.options.get("users")])
-    if os.path.isfile(path := os.path.expanduser(out)) and os.path.getsize(path) and not is_model_file(path):
-        raise KonomiError(f"{out} exists and is not a model file, so it is left alone. Give another name.")
+    inputs = [*data.paths, data.options.get("items"), data.options.get("users")]
+    files.check(out, "a model file", force=force, inputs=inputs)
 
     from konomi.experiments.train import train as run
 
@@ -56,6 +53,7 @@ def train(
         threads=threads,
         cluster=cluster,
     )
-    trained.save(out)
+    trained.save(out, force=force)
+    files.keep(inputs)
     show_model(trained.info, as_json)
     note(f"Wrote {out}. It holds every user's history, so guard it as you do the log.")

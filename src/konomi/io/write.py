@@ -1,6 +1,5 @@
 """Tables out: CSV, Parquet or JSON Lines, a frame at a time."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -9,14 +8,20 @@ from pathlib import Path
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from konomi import files
 from konomi.errors import KonomiError
-from konomi.files import replacing
 from konomi.io.cells import is_formula, needs_guard
 
 _Writer = Callable[[Iterator[pl.DataFrame], Path], None]
 
 
-def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None) -> None:
+def write_table(
+    frames: Iterable[pl.DataFrame],
+    path: files.Where | None,
+    kind: files.Kind = "a table of results",
+    *,
+    force: bool = False,
+) -> None:
     """Write frames that share their columns as one table: in the format that `path` names, or as CSV to stdout."""
     if path is None:
         sys.stdout.flush()
@@ -29,7 +34,7 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | N
     write = _WRITERS.get(Path(path).suffix.lower())
     if write is None:
         raise KonomiError(f"Cannot tell which format {path} should have. End its name in .csv, .parquet or .jsonl.")
-    with replacing(path) as scratch:
+    with files.replacing(path, kind, force=force) as scratch:
         write(iter(frames), scratch)
 
 

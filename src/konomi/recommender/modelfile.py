@@ -44,13 +44,13 @@ class Contents(NamedTuple):
     facts: dict[str, Any]
 
 
-def write(path: str | os.PathLike[str], contents: Contents) -> None:
+def write(path: str | os.PathLike[str], contents: Contents, force: bool = False) -> None:
     try:
         arrays = _packed(*contents)
         _unpacked(arrays)  # better to fail now than to leave a file that never opens
     except (ValueError, TypeError) as error:
         raise KonomiError(f"Cannot save {contents.spec}: {error}. Its fields must match their annotations.") from error
-    tensors.write(path, arrays)
+    tensors.write(path, arrays, force)
 
 
 def read(path: str | os.PathLike[str], mapped: bool = False) -> Contents:

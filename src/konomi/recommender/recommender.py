@@ -152,9 +152,13 @@ class Recommender:
             points = likeness.model_map(self.ranker, items)
         return pl.DataFrame({**self.catalog.columns(items), "x": points[:, 0], "y": points[:, 1]})
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, whole or not at all. It holds every user's history, so a new one is private."""
-        modelfile.write(path, modelfile.Contents(self.spec, self.ranker, self.user_ids, self.catalog, self.facts))
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model to one file, whole or not at all. It holds every user's history, so a new one is private.
+
+        It replaces no file but a model file, unless `force`.
+        """
+        contents = modelfile.Contents(self.spec, self.ranker, self.user_ids, self.catalog, self.facts)
+        modelfile.write(path, contents, force)
 
     def block(self, user: int, history: History) -> tuple[Histories, list[Any]]:
         """What is stored of a user (-1 for someone new) followed by `history`, and the items that were unknown."""

@@ -20,13 +20,13 @@ _DTYPES |= {f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for s
 _LONGEST_HEADER = 10_000_000
 
 
-def write(path: str | os.PathLike[str], tensors: Tensors) -> None:
+def write(path: str | os.PathLike[str], tensors: Tensors, force: bool = False) -> None:
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
     # safetensors scrambles an array that is not contiguous.
     tensors = {name: np.require(array, requirements="C") for name, array in tensors.items()}
-    with replacing(path, private=True) as scratch:
+    with replacing(path, "a model file", force=force) as scratch:
         try:
             save_file(tensors, scratch, {"format": "konomi", "version": str(VERSION), "crc32": _checksum(tensors)})
         except SafetensorError as error:

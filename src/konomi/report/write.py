@@ -1,10 +1,8 @@
-"""Pages and the results folder on disk. Every file says that konomi made it, and only such files are replaced."""
+"""Pages and the results folder on disk. Every file says that konomi made it."""
 
 import io
 import json
-import os
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -13,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from konomi import files
 from konomi.data.summary import facts
 from konomi.errors import KonomiError
 from konomi.experiments.result import Result
-from konomi.files import replacing
 from konomi.report import comparison, curves, item_map
 from konomi.report.recipes import Recipes
 from konomi.report.render import render
@@ -25,38 +23,47 @@ if TYPE_CHECKING:
     from konomi.experiments.study import Study
     from konomi.recommender.recommender import Recommender
 
-Where = str | os.PathLike[str]
 REPORT, FIGURES, SCORES = "report.html", "results.json", "user-scores.parquet"
+_KINDS: dict[str, files.Kind] = {REPORT: "a page", FIGURES: "figures", SCORES: "per-user scores"}
 
 
 def write_report(
-    result: "Result | Study", path: Where, *, show_ids: bool = False, recipes: Recipes | None = None
+    result: "Result | Study",
+    path: files.Where,
+    *,
+    show_ids: bool = False,
+    recipes: Recipes | None = None,
+    force: bool = False,
 ) -> None:
     """Write a comparison or a study as one HTML file that works offline. It holds no user ids unless `show_ids`."""
-    check_page(path)
-    _write({Path(path): partial(_text, _report(result, show_ids, recipes))})
+    _write_page(_report(result, show_ids, recipes), path, force)
 
 
 def write_results(
-    result: "Result | Study", folder: Where, *, show_ids: bool = False, recipes: Recipes | None = None
+    result: "Result | Study",
+    folder: files.Where,
+    *,
+    show_ids: bool = False,
+    recipes: Recipes | None = None,
+    force: bool = False,
 ) -> Path:
     """Write the report, the figures as JSON and the per-user scores as Parquet, and return the report's path."""
-    check_folder(folder)
+    check_folder(folder, force)
     figures = json.dumps({"generator": "konomi", **result.to_dict()}, indent=2, ensure_ascii=False)
     scores = result.user_scores if show_ids else _anonymous(result.user_scores)
-    _write(
+    _write_together(
         {
             Path(folder, REPORT): partial(_text, _report(result, show_ids, recipes)),
             Path(folder, FIGURES): partial(_text, f"{figures}\n"),
             Path(folder, SCORES): partial(_parquet, scores),
-        }
+        },
+        force,
     )
     return Path(folder, REPORT)
 
 
-def write_map(model: "Recommender", path: Where, limit: int = 1000) -> None:
+def write_map(model: "Recommender", path: files.Where, limit: int = 1000, *, force: bool = False) -> None:
     """Write a page that maps the model's `limit` most popular items, beside their attributes if it has those."""
-    check_page(path)
     items, catalog = model.ranker.by_popularity[:limit], model.catalog
     maps = {model.info["model"]: model.map(limit)}
     with suppress(KonomiError):  # it has no attributes to map
@@ -67,18 +74,13 @@ def write_map(model: "Recommender", path: Where, limit: int = 1000) -> None:
         None if catalog.attributes is None else catalog.attributes[items],
         {title: table.select("x", "y").to_numpy() for title, table in maps.items()},
     )
-    _write({Path(path): partial(_text, render("map.html", spec=model.spec, drawing=drawing))})
+    _write_page(render("map.html", spec=model.spec, drawing=drawing), path, force)
 
 
-def check_page(path: Where) -> None:
+def check_folder(folder: files.Where, force: bool = False, inputs: Sequence[str | None] = ()) -> None:
     """Refuse now what could not be written later."""
-    _check(Path(path), _is_page, "Choose another name")
-
-
-def check_folder(folder: Where) -> None:
-    """Refuse now what could not be written later."""
-    for name, is_ours in {REPORT: _is_page, FIGURES: _is_figures, SCORES: _is_scores}.items():
-        _check(Path(folder, name), is_ours, "Choose another folder with --out")
+    for name, kind in _KINDS.items():
+        files.check(Path(folder, name), kind, force=force, inputs=inputs)
 
 
 def arranged(result: "Result | Study") -> dict[str, Any]:
@@ -106,13 +108,18 @@ def _anonymous(scores: pl.DataFrame) -> pl.DataFrame:
     return scores.join(numbers, "user_id", maintain_order="left").select(order).sort("user", maintain_order=True)
 
 
-def _write(files: dict[Path, Callable[[Path], None]]) -> None:
+def _write_page(page: str, path: files.Where, force: bool) -> None:
+    with files.replacing(path, "a page", force=force) as scratch:
+        _text(page, scratch)
+
+
+def _write_together(writers: dict[Path, Callable[[Path], None]], force: bool) -> None:
     """No file takes its place until all are written."""
 
     def together() -> None:
         with ExitStack() as stack:
-            for path, write in files.items():
-                write(stack.enter_context(replacing(path)))
+            for path, write in writers.items():
+                write(stack.enter_context(files.replacing(path, _KINDS[path.name], force=force)))
 
     # Ctrl-C reaches only the main thread, so it cannot fall between one file's renaming and the next.
     with ThreadPoolExecutor(1) as thread:
@@ -127,37 +134,3 @@ def _parquet(table: pl.DataFrame, path: Path) -> None:
     content = io.BytesIO()  # so that a full disk is an OSError, not one of Polars' own
     table.write_parquet(content, metadata={"generator": "konomi"})
     path.write_bytes(content.getbuffer())
-
-
-def _check(path: Path, is_ours: Callable[[Path], bool], fix: str) -> None:
-    try:
-        target = Path(os.path.realpath(path.expanduser()))
-        if target.exists() and not (target.is_file() and (not target.stat().st_size or is_ours(target))):
-            raise KonomiError(f"{path} exists and is not konomi's to replace. {fix}, or move it away.")
-        folder = next(each for each in target.parents if each.exists())
-        if not folder.is_dir():
-            raise KonomiError(f"Cannot write {path}: {folder.name} is a file, not a folder. {fix}.")
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise KonomiError(f"Cannot write {path}: {error.strerror or error}. {fix}.") from error
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(200)
-
-
-def _is_page(path: Path) -> bool:
-    return b'<meta name="generator" content="konomi">' in _head(path)
-
-
-def _is_figures(path: Path) -> bool:
-    return _head(path).split()[:3] == [b"{", b'"generator":', b'"konomi",']
-
-
-def _is_scores(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return pl.read_parquet_metadata(file).get("generator") == "konomi"
-    except pl.exceptions.PolarsError:
-        return False
