@@ -1,11 +1,14 @@
 """Starting the server: the socket, and one process or several."""
 
 import functools
+import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,10 +19,15 @@ from konomi.errors import KonomiError
 from konomi.progress import note
 from konomi.server.access import Access, bracketed
 
+_HANGUP = [] if sys.platform == "win32" else [signal.SIGHUP]
+
 
 def run(path: str, host: str, port: int, workers: int, access: Access) -> None:
-    """Serve until Ctrl-C or SIGTERM. The port is taken at once, and accepts connections when the model is warm."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwind, so that the workers' copy of the model is removed
+    """Serve until Ctrl-C, SIGTERM or SIGHUP. The port is taken at once, and accepts when the model is warm."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwind, so that the workers' folder is removed
+    for each in _HANGUP:
+        if signal.getsignal(each) != signal.SIG_IGN:  # as under nohup
+            signal.signal(each, lambda *_: signal.raise_signal(signal.SIGTERM))
     with _bound(host, port) as listener, suppress(KeyboardInterrupt):
         if workers == 1:
             _alone(path, listener, access)
@@ -46,14 +54,27 @@ def _together(path: str, listener: socket.socket, access: Access, workers: int, 
     published = watch.publishing(path, folder)
     config = _config(functools.partial(_worker, folder, access), workers=workers, factory=True)
     _open(listener, published.current)
+    on_hangup = {each: signal.getsignal(each) for each in _HANGUP}
+    supervisor = Multiprocess(config, sockets=[listener])
+    for each, handler in on_hangup.items():  # uvicorn's would restart the workers, and outlive a closed terminal
+        signal.signal(each, handler)
     with published.running():
-        Multiprocess(config, sockets=[listener]).run()
+        supervisor.run()
 
 
 def _worker(folder: Path, access: Access) -> Any:
+    threading.Thread(target=_end_with_parent, args=[folder], daemon=True).start()
     from konomi.server import app, watch
 
     return app.application(watch.shared(folder), access)
+
+
+def _end_with_parent(folder: Path) -> None:
+    """A parent that is killed can neither stop its workers nor remove their folder."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        shutil.rmtree(folder, ignore_errors=True)
+        signal.raise_signal(signal.SIGTERM)
 
 
 def _config(app: Any, **settings: Any) -> uvicorn.Config:
@@ -65,7 +86,7 @@ def _config(app: Any, **settings: Any) -> uvicorn.Config:
         access_log=False,  # it would record who asked for what
         proxy_headers=False,
         server_header=False,
-        timeout_graceful_shutdown=10,
+        timeout_graceful_shutdown=30,  # longer than an upload, a wait and an answer may take together
         timeout_worker_healthcheck=120,  # a worker may have to compile kernels first
         **settings,
     )

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sys
+import tempfile
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -69,23 +71,31 @@ def publishing(path: str, folder: Path) -> Watch[str]:
     """For the parent of workers: each sound version of the file is copied into `folder`, under the next number.
 
     Nobody writes to those copies, so the workers can map them and share the memory. `current` is the model's name.
+    On Linux the folder holds only a link to a file without a name, which ends with the processes, however they end.
     """
+    in_service = ExitStack()
 
     def publish() -> str:
         older, copy = _published(folder), folder / "incoming"
-        try:
-            shutil.copyfile(os.path.expanduser(path), copy)
-            name = _answers(copy, mapped=False).info["model"]
-            copy.rename(folder / f"{int(older[-1].stem) + 1 if older else 0:09}.konomi")
-        except OSError as error:
-            raise KonomiError(f"Cannot copy {path} into {folder}: {error.strerror or error}.") from error
-        except KonomiError as error:
-            raise KonomiError(str(error).replace(str(copy), path)) from error
-        finally:
-            copy.unlink(missing_ok=True)
-        for stale in older:
-            with suppress(OSError):  # Windows keeps a file while it is mapped; the next round takes it
-                stale.unlink()
+        with ExitStack() as opened:
+            try:
+                if sys.platform == "linux":
+                    nameless = opened.enter_context(tempfile.TemporaryFile(dir=folder))
+                    copy.symlink_to(f"/proc/{os.getpid()}/fd/{nameless.fileno()}")
+                shutil.copyfile(os.path.expanduser(path), copy)
+                name = _answers(copy, mapped=False).info["model"]
+                copy.rename(folder / f"{int(older[-1].stem) + 1 if older else 0:09}.konomi")
+            except OSError as error:
+                raise KonomiError(f"Cannot copy {path} into {folder}: {error.strerror or error}.") from error
+            except KonomiError as error:
+                raise KonomiError(str(error).replace(str(copy), path)) from error
+            finally:
+                copy.unlink(missing_ok=True)
+            for stale in older:
+                with suppress(OSError):  # Windows keeps a file while it is mapped; the next round takes it
+                    stale.unlink()
+            in_service.close()
+            in_service.push(opened.pop_all())
         return name
 
     return Watch(lambda: _stamp(path), publish, path)
