@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +34,40 @@ def test_balanced_runs_cover_each_row_once(lengths, entries):
     assert [row for ends in runs for row in range(*ends)] == list(range(len(lengths)))
 
 
-def test_blas_is_serial_until_the_last_holder_leaves():
-    def counts():
-        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+def counts():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
+
+def test_blas_is_serial_on_any_thread_and_restored_by_another():
+    assert pool.serial_blas.libraries
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        first, second = pool.serial_blas(), pool.serial_blas()
+        other.submit(first.__enter__).result()
+        assert other.submit(counts).result() == {1}
+        with second:
+            other.submit(first.__exit__, None, None, None).result()
+        assert counts() == {2}
+        with threadpool_limits(1, "blas"):  # the caller's own limits still work
+            assert counts() == {1}
+
+
+def test_a_library_with_a_limit_per_thread_is_serial_on_every_thread_of_the_pool(monkeypatch):
+    class Mkl(threading.local):
+        internal_api, num_threads = "mkl", 8
+
+        def set_num_threads(self, limit):
+            self.num_threads = limit
+
+    monkeypatch.setattr(pool.serial_blas, "libraries", [mkl := Mkl()])
+    together = threading.Barrier(3)
+    with pool.serial_blas():
+        assert pool.run(lambda _: (together.wait(), mkl.num_threads)[1], range(3), 3) == [1, 1, 1]
+    assert mkl.num_threads == 8
+
+
+def test_blas_is_serial_until_the_last_holder_leaves():
     first, second = pool.serial_blas(), pool.serial_blas()
-    assert pool.serial_blas.controller
+    assert pool.serial_blas.libraries
     with threadpool_limits(2, "blas"):
         before = counts()
         first.__enter__()
@@ -74,6 +103,15 @@ def test_kernels_compile_once_and_again_when_a_helper_in_another_file_changes(in
     assert call(install) == (1, False)
     (install / "part.py").write_text((install / "part.py").read_text().replace("1", "2"))
     assert call(install) == (2, True)
+
+
+@pytest.mark.parametrize(("pattern", "size"), [("*.nbi", 0), ("*.nbc", 100)])
+def test_a_damaged_cache_is_made_again(install, pattern, size):
+    call(install)
+    for path in install.rglob(pattern):
+        os.truncate(path, size)
+    assert call(install) == (1, True)
+    assert call(install) == (1, False)
 
 
 def test_kernels_run_where_no_cache_folder_can_be_written(install):

@@ -164,7 +164,7 @@ def test_other_files_are_refused_with_the_cause(path, monkeypatch):
     refused(path, "not a konomi model file")
     with monkeypatch.context() as later:
         later.setattr(tensors, "VERSION", 2)
-        trained("popular").save(path)
+        trained("popular").save(path, force=True)
     refused(path, "version 2 .* Upgrade")
 
 

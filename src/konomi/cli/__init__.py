@@ -1,5 +1,9 @@
 """The command line: one thin module per command. Heavy imports wait until a command runs."""
 
+import errno
+import io
+import os
+import signal
 import sys
 
 import typer
@@ -39,8 +43,31 @@ app.command()(inspect)
 
 
 def main() -> None:
+    _unwind_on_signals()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe or a file gets UTF-8 whatever the locale, as tables and JSON do. A terminal shows what it can.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
-        app()
+        try:
+            app()
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
     except KonomiError as error:
         note(f"konomi: {error}")
         sys.exit(2)
+    except OSError as error:
+        # Files' errors are KonomiErrors by now, so these are standard output's.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again at exit
+        if error.errno != errno.EPIPE:  # a reader such as head has seen enough
+            note(f"konomi: Cannot write the output: {error.strerror}.")
+        sys.exit(2)
+
+
+def _unwind_on_signals() -> None:
+    """End by an exception, so that scratch files are removed and workers stopped. nohup keeps its effect."""
+    for number in [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))

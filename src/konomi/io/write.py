@@ -1,7 +1,10 @@
 """Tables out: CSV, Parquet or JSON Lines, a frame at a time."""
 
+import queue
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
@@ -67,19 +70,31 @@ def _json_lines(frames: Iterator[pl.DataFrame], path: Path) -> None:
 
 
 def _parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    """Polars writes on another thread. The frames are made on this one, where signals and errors arrive as they are."""
     first = next(frames, pl.DataFrame())
-    failures: list[BaseException] = []
+    ready: queue.SimpleQueue[pl.DataFrame | None] = queue.SimpleQueue()
+    room = threading.Semaphore()
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
-        try:
-            yield from chain([first], frames)
-        except BaseException as failure:  # Polars would wrap it in an error of its own
-            failures.append(failure)
+        while (frame := ready.get()) is not None:
+            room.release()
+            yield frame
 
-    with path.open("wb") as file:
-        register_io_source(source, schema=first.schema).sink_parquet(file)
-    if failures:
-        raise failures[0]
+    with path.open("wb") as file, ThreadPoolExecutor(1) as thread:
+        sink = thread.submit(register_io_source(source, schema=first.schema).sink_parquet, file)
+        sink.add_done_callback(lambda _: room.release())
+        try:
+            for frame in chain([first], frames):
+                room.acquire()
+                if sink.done():
+                    break
+                ready.put(frame)
+        finally:
+            ready.put(None)
+        try:
+            sink.result()
+        except pl.exceptions.ComputeError as error:  # as which Polars reports a full disk
+            raise OSError(str(error).rpartition("error: ")[2]) from error
 
 
 _WRITERS: dict[str, _Writer] = {".csv": _csv, ".parquet": _parquet, ".jsonl": _json_lines, ".ndjson": _json_lines}

@@ -1,6 +1,7 @@
 """The one decorator that compiles kernels, and their cache on disk."""
 
 import functools
+import pickle
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,8 @@ _FLAGS = {
     "no_cfunc_wrapper": True,
     "_nrt": False,  # kernels allocate nothing, and threads would contend for the reference counts
 }
+# What an empty or cut-off cache file raises. Numba does not sync them, so a power cut can leave such files.
+_DAMAGED = (EOFError, pickle.UnpicklingError)
 
 # An unsigned index spares Numba's check for negative ones.
 index: Any = np.uint64
@@ -54,13 +57,16 @@ class _Cache(FunctionCache):
         # Numba's own first imports all that it needs to compile, which takes 0.3 s and is wasted on a hit.
         found = None
         with suppress(OSError):
-            found = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+            try:
+                found = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+            except _DAMAGED:
+                self.flush()  # type: ignore[no-untyped-call]
         if found is None:
             _announce()
         return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk costs the cache, not the run
+        with suppress(OSError, *_DAMAGED):  # a full disk costs the cache, not the run
             super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
 

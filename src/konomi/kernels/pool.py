@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -31,7 +31,11 @@ def run(work: Callable[[Task], Done], tasks: Iterable[Task], threads: int) -> li
             except BaseException as failure:
                 failures.append(failure)
 
-    helpers = [threading.Thread(target=drain) for _ in range(min(threads, len(pending)) - 1)]
+    def assist() -> None:
+        with serial_blas() if serial_blas.holders else nullcontext():  # some libraries' limits are not inherited
+            drain()
+
+    helpers = [threading.Thread(target=assist) for _ in range(min(threads, len(pending)) - 1)]
     try:
         for thread in helpers:
             thread.start()
@@ -63,34 +67,59 @@ def balanced(indptr: np.ndarray, entries: int = 50_000) -> list[tuple[int, int]]
 
 
 class _SerialBlas:
-    """BLAS's thread count belongs to the whole process, so overlapping callers share one hold on it."""
+    """A context in which BLAS runs on one thread, from whichever threads it is entered and left.
+
+    OpenBLAS with a pool of its own, as in NumPy's wheels, has one limit for the process, so overlapping callers share
+    one hold on it. MKL, and OpenBLAS on OpenMP, have a limit for each thread.
+    """
 
     def __init__(self) -> None:
         self.lock, self.holders = threading.Lock(), 0
-        self.limit: Any = None
+        self.before: list[int] = []
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=lambda: setattr(self, "lock", threading.Lock()))
 
     @functools.cached_property
-    def controller(self) -> Any:
+    def libraries(self) -> list[Any]:
         import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be found)
         from threadpoolctl import ThreadpoolController
 
-        return ThreadpoolController()
+        return ThreadpoolController().select(user_api="blas").lib_controllers
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self.lock:
+            own = [each for each in self.libraries if _limits_each_thread(each)]
+            shared = [each for each in self.libraries if each not in own]
             if not self.holders:
-                self.limit = self.controller.limit(limits=1, user_api="blas")
+                self.before = _set_limits(shared, [1] * len(shared))
             self.holders += 1
+        own_before = _set_limits(own, [1] * len(own))
         try:
             yield
         finally:
+            _set_limits(own, own_before)
             with self.lock:
                 self.holders -= 1
                 if not self.holders:
-                    self.limit.restore_original_limits()
+                    _set_limits(shared, self.before)
+
+
+def _limits_each_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or (library.internal_api == "openblas" and library.threading_layer == "openmp")
+
+
+def _set_limits(libraries: list[Any], limits: list[int]) -> list[int]:
+    """Returns the limits that they had."""
+    from threadpoolctl import OpenBLASController
+
+    before = [library.num_threads for library in libraries]
+    # threadpoolctl ignores every thread but the first that set OpenBLAS's limit, until that claim is cleared.
+    OpenBLASController.clear_controlling_thread(force=True)
+    for library, limit in zip(libraries, limits, strict=True):
+        library.set_num_threads(limit)
+    OpenBLASController.clear_controlling_thread(force=True)
+    return before
 
 
 serial_blas = _SerialBlas()
