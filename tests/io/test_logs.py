@@ -59,7 +59,7 @@ def test_the_name_or_else_the_values_tell_the_kind(read, name, values, kind):
         ("rating", [-1, 7, 8, 10], "--unrated -1"),
         ("rating", [1, 2, 5, 4, 4500], "4500 at line 6"),
         (None, [0.3, 7.1, 2.25], "--kind"),
-        (None, [1] * 90 + [2] * 15 + [3] * 2, "--kind"),
+        (None, [1] * 90 + [2] * 15 + [3] * 5, "--kind"),
     ],
 )
 def test_values_that_could_be_either_raise_a_question(read, name, values, message):
@@ -76,20 +76,21 @@ def test_blank_and_unrated_values_are_counted(read):
 
 def test_a_shop_log_accounts_for_every_row(read, rows):
     log = read(SHOP, drop_items="POST")
-    assert rows(log) == [("17850", "A", 2), ("12", "A", 1)]
+    assert rows(log) == [("12", "A", 1)]
     assert [(out.reason.split(",")[0], out.rows, out.first) for out in log.left_out] == [
         ("no user", 2, "line 4"),
         ("no item", 1, "line 9"),
         ("item is in --drop-items", 1, "line 3"),
         ("no count", 1, "line 7"),
         ("negative count", 1, "line 6"),
+        ("purchase was returned in full", 1, "line 2"),
     ]
     assert (log.item_names.to_list(), log.item_attributes) == (["Mug"], None)
     assert "user = CustomerID, item = StockCode, value = Quantity" in log.notes[0]
 
 
 def test_a_session_column_keeps_anonymous_rows_apart_from_users(read, rows):
-    assert rows(read(SHOP, session_column="InvoiceNo"))[2:4] == [("session:2", "A", 1), ("session:2", "B", 3)]
+    assert rows(read(SHOP, session_column="InvoiceNo"))[1:3] == [("session:2", "A", 1), ("session:2", "B", 1)]
 
 
 def test_na_is_a_blank_among_codes_and_a_name_among_words(read, rows):
@@ -97,7 +98,7 @@ def test_na_is_a_blank_among_codes_and_a_name_among_words(read, rows):
 
 
 def test_event_weights_multiply_counts(read):
-    text = "user,item,event,qty\n1,a,view,\n1,a,Purchase,2\n1,b,remove,1\n"
+    text = "user,item,event,count\n1,a,view,\n1,a,Purchase,2\n1,b,remove,1\n"
     log = read(text, event_weights="view=1,purchase=5,remove=0")
     assert (log.values.tolist(), log.left_out[0].reason) == ([1, 10], "event has weight 0")
     assert "purchase, remove and view count alike" in " ".join(read(text).notes)

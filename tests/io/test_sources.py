@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from datetime import datetime
+from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
@@ -118,7 +118,7 @@ Again;10;c;1;1;1;
         "price": [2.5, None, 1234.5, None],
         "shelf": ["03", "12", "01", None],
         "brand_id": ["6", "6", "5", None],
-        "launched": [2021, None, 2020, None],
+        "launched": [date(2021, 1, 1), None, date(2020, 1, 1), None],
         "year": [2010, 2004, 1999, None],
     }
     assert "1 row passed over for repeating an id; 1 item of the log not described" in log.notes[-1]

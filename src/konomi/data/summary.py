@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from konomi.data.interactions import Interactions
+from konomi.data.extremes import stray_times
+from konomi.data.interactions import STEP, Interactions
 from konomi.text import count, duration
 
 
@@ -32,7 +33,11 @@ def summarize(log: Interactions, liked: float | None = None) -> dict[str, Any]:
         "liked_share": float(np.mean(log.values >= np.float32(threshold))) if ratings else 1.0,
         "density": (len(log) - repeats) / (len(per_user) * len(per_item)),
         "duplicates": repeats,
-        "time": None if log.times is None else _span(log.times),
+        "time": _span(log) if log.clock else None,
+        "order": None if log.clock else _order(log),
+        "sessions": None if log.sessions is None else int(np.count_nonzero(np.bincount(log.sessions + 1)[1:])),
+        "event_types": _event_types(log),
+        "dismissed": 0 if log.dismissed is None else log.dismissed.height,
         "rows_per_user": _spread(per_user),
         "rows_per_item": _spread(per_item),
         "named_items": 0 if log.item_names is None else log.item_names.count(),
@@ -44,7 +49,23 @@ def summarize(log: Interactions, liked: float | None = None) -> dict[str, Any]:
     }
 
 
-def _span(times: np.ndarray) -> dict[str, Any]:
+def _event_types(log: Interactions) -> dict[str, int]:
+    """The rows of each kind of event."""
+    if log.event_types is None:
+        return {}
+    rows = np.bincount(log.event_types, minlength=len(log.event_weights)).tolist()
+    return {kind: number for kind, number in zip(log.event_weights, rows, strict=True) if number}
+
+
+def _order(log: Interactions) -> dict[str, float] | None:
+    return None if log.times is None else {"first": int(log.times.min()) / STEP, "last": int(log.times.max()) / STEP}
+
+
+def _span(log: Interactions) -> dict[str, Any] | None:
+    """From the first to the last time that is no stray."""
+    if log.times is None:
+        return None
+    times = log.times[~stray_times(log.users, log.times)]
     first, last = int(times.min()), int(times.max())
     start, end = (f"{np.datetime_as_string(np.datetime64(time, 'us'), unit='s')}Z" for time in (first, last))
     return {"first": start, "last": end, "seconds": (last - first) / 1e6}
@@ -62,7 +83,7 @@ def _spread(counts: np.ndarray) -> dict[str, Any]:
 
 def facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
     """A summary as labelled lines of plain text."""
-    (low, high), time, rows = summary["scale"], summary["time"], summary["rows"]
+    (low, high), rows = summary["scale"], summary["rows"]
     values = f"from {low:,.10g} to {high:,.10g}, mean {summary['mean']:,.2f}"
     if summary["kind"] == "ratings":
         kind = [("Kind", f"ratings {values}")]
@@ -77,7 +98,9 @@ def facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
         ("Users", f"{summary['users']:,}"),
         ("Items", f"{summary['items']:,}" + (f", and {unseen:,} more with no rows" if unseen else "")),
         ("Density", f"{100 * summary['density']:.3g}% of user-item pairs"),
-        ("Times", f"{time['first'][:10]} to {time['last'][:10]} ({duration(time['seconds'])})" if time else "none"),
+        _when(summary),
+        ("Sessions or orders", summary["sessions"] and f"{summary['sessions']:,}"),
+        ("Kinds of event", ", ".join(f"{name} {number:,}" for name, number in summary["event_types"].items())),
         ("Rows per user", _spread_text(summary["rows_per_user"])),
         ("Rows per item", _spread_text(summary["rows_per_item"])),
         ("Repeated pairs", f"{count(summary['duplicates'], 'row')} ({summary['duplicates'] / rows:.0%})"),
@@ -88,6 +111,14 @@ def facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
         *(("Left out", left_out_text(**out)) for out in summary["left_out"]),
     ]
     return [(label, text) for label, text in lines if text]
+
+
+def _when(summary: dict[str, Any]) -> tuple[str, str]:
+    if order := summary["order"]:
+        return "Order", f"{order['first']:,.15g} to {order['last']:,.15g}"
+    if time := summary["time"]:
+        return "Times", f"{time['first'][:10]} to {time['last'][:10]} ({duration(time['seconds'])})"
+    return "Times", "none"
 
 
 def left_out_text(reason: str, rows: int, first: str | None) -> str:

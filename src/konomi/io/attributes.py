@@ -13,12 +13,13 @@ from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.columns import given, named
 from konomi.io.options import Reading
-from konomi.io.table import Table, is_numeric, pick
+from konomi.io.sources.base import Table, is_numeric, pick
 from konomi.io.times import microseconds
 from konomi.text import count
 
 _CODE = re.compile(r"(?i:(^|[\W_])(id|code|no|zip|postcode|zipcode)|コード|番号)$|[a-z](Id|ID|Code)$")
 _SEVERAL = {"genre", "genres", "tags", "categories", "keywords"}
+_PROSE = {"description", "summary", "overview", "synopsis", "plot", "abstract", "text", "body", "説明"}
 _DATE = r"^\w+[-/. ]+\w+[-/., ]+[0-9]{2,4}([ T][0-9]+:|$)"
 _YEAR = r"\(([12][0-9]{3})\)\s*$"
 
@@ -26,14 +27,7 @@ _YEAR = r"\(([12][0-9]{3})\)\s*$"
 def with_items(log: Interactions, table: Table, reading: Reading, log_column: str, dropped: pl.Series) -> Interactions:
     """The log with its items described. Items that only the table knows join the catalogue."""
     key, listed = _keys(table, "item", log_column, log.item_ids)
-    free = [column for column in table.columns if column != key]
-    if reading.name_column is not None and not (log.item_names is not None and not named(table, reading.name_column)):
-        name = given(table, "name", reading.name_column)
-    elif table.header:
-        name = next(iter(names.candidates("name", free) or names.candidates("item", free)), None)
-        name = name if name and (names.candidates("name", [name]) or _is_text(table.head[name])) else None
-    else:
-        name = next((column for column in free[:1] if _is_text(table.head[column])), None)
+    name, own, attributes = item_columns(table, key, reading, named_already=log.item_names is not None)
     # The log's own type of id wins, unless the table has ids that it cannot hold.
     extra = listed.filter((positions(log.item_ids, listed) < 0) & (positions(dropped, listed) < 0)).drop_nulls()
     fitted = extra.cast(log.item_ids.dtype, strict=False)
@@ -41,13 +35,8 @@ def with_items(log: Interactions, table: Table, reading: Reading, log_column: st
     both = [log.item_ids, fitted] if fits else [log.item_ids.cast(pl.String), extra.cast(pl.String)]
     item_ids, moved = index(pl.concat(both))
     row, note = _rows(table, key, listed, item_ids, log.item_ids, "item")
-    attributes = _attributes(table, [column for column in free if column != name], reading)
     titles = None if log.item_names is None else pick(log.item_names, positions(log.item_ids, item_ids))
-    if name:
-        own = cells.trimmed(table[name].cast(pl.String))
-        year = own.str.extract(_YEAR).cast(pl.Float64).alias("year")
-        if 2 * year.count() > own.count() and not any("year" in names.key(column.name) for column in attributes):
-            attributes.append(year)
+    if own is not None:
         titles = pick(own, row) if titles is None else pick(own, row).fill_null(titles)
     tags = log.tags if log.tags is None else log.tags.with_columns(item=moved[log.tags["item"].to_numpy()])
     return replace(
@@ -58,6 +47,36 @@ def with_items(log: Interactions, table: Table, reading: Reading, log_column: st
         item_attributes=_aligned(attributes, row),
         tags=tags,
         notes=(*log.notes, _told(table, f"item = {key}" + (f", name = {name}" if name else ""), attributes, note)),
+    )
+
+
+def item_columns(
+    table: Table, key: str, reading: Reading, named_already: bool = False
+) -> tuple[str | None, pl.Series | None, list[pl.Series]]:
+    """An item table's column of names, the names, and the attributes, row for row."""
+    free = [column for column in table.columns if column != key]
+    if reading.name_column is not None and not (named_already and not named(table, reading.name_column)):
+        name = given(table, "name", reading.name_column)
+    elif table.header:
+        name = next(iter(names.candidates("name", free) or names.candidates("item", free)), None)
+        name = name if name and (names.candidates("name", [name]) or _is_text(table.head[name])) else None
+    else:
+        name = next((column for column in free[:1] if _is_text(table.head[column])), None)
+    attributes = _attributes(table, [column for column in free if column != name], reading)
+    if name is None:
+        return None, None, attributes
+    titles = cells.trimmed(cells.as_text(table[name])).alias("name")
+    year = titles.str.extract(_YEAR).cast(pl.Float64).alias("year")
+    if 2 * year.count() > titles.count() and not any("year" in names.key(column.name) for column in attributes):
+        attributes.append(year)
+    return name, titles, attributes
+
+
+def starts_with_data(table: Table, ids: pl.Series) -> bool:
+    """Whether what was taken for a header is the row of one of the log's users or items."""
+    first = pl.Series(table.columns[:1], dtype=pl.String)
+    return (
+        table.text and table.header and not names.name_ids(table.columns) and bool((positions(ids, first) >= 0).any())
     )
 
 
@@ -126,14 +145,16 @@ def _attributes(table: Table, columns: list[str], reading: Reading) -> list[pl.S
 
 
 def _typed(column: pl.Series, table: Table, reading: Reading) -> pl.Series | None:
-    """A column as numbers, as categories or as lists of categories."""
+    """A column as numbers, dates, text, or lists of categories."""
+    if names.key(column.name) in _PROSE and column.dtype in (pl.String, pl.List(pl.String)):
+        return cells.written(cells.as_text(column))
     if column.dtype in (pl.List, pl.Array):
         inner = column.dtype.inner  # type: ignore[attr-defined]
         return None if inner.is_nested() or inner.is_float() else column.cast(pl.List(pl.String)).list.drop_nulls()
     if column.dtype in (pl.Struct, pl.Binary, pl.Object, pl.Duration):
         return None
     if column.dtype in (pl.Date, pl.Datetime):
-        return (column.dt.year() + (column.dt.ordinal_day() - 1) / 366).alias(column.name)
+        return column if column.dtype == pl.Date else _dated(column.dt.epoch("us"))
     is_code = bool(_CODE.search(column.name))
     if column.dtype.is_numeric():
         values = column.cast(pl.Float64)
@@ -143,14 +164,18 @@ def _typed(column: pl.Series, table: Table, reading: Reading) -> pl.Series | Non
     filled = cells.filled(text)
     if filled.count() and filled.str.contains(_DATE).all():
         with suppress(KonomiError):  # dates in doubt stay text
-            return _typed(microseconds(filled).cast(pl.Datetime("us")).alias(column.name), table, reading)
+            return _dated(microseconds(filled).alias(column.name))
     if not is_code and not filled.str.contains(r"^0[0-9]").any():
         bare = filled.str.strip_chars("$€£¥円% ")
         numeric = cells.spells_number(bare).fill_null(False)
         # A few words among many numbers, such as `unknown`, are blanks. Among a few sizes, XL is one more.
         if numeric.sum() >= (0.9 if bare.n_unique() > 20 else 1) * bare.count() > 0:
             return cells.numbers(bare.set(~numeric, None), table.where, reading.decimal)
-    mark = r"\|" if text.str.contains("|", literal=True).any() else "[,;]" if names.key(text.name) in _SEVERAL else None
+    mark = "[,;]" if names.key(text.name) in _SEVERAL else None
+    barred = text.str.contains("|", literal=True)
+    sentences = text.str.contains(r"([^\s|]+ +){7}")  # eight words in a row are no category
+    if barred.any() and 2 * sentences.sum() < text.count():
+        mark = r"\|"
     if text.count() and text.str.contains(r"^(\[[^{]*\]|\{[^:]*\})$").all():  # as Python and databases write lists
         members = text.str.extract_all(r"""'[^']*'|"[^"]*"|[^\s,\[\]{}][^,\]}]*""")
         return members.list.eval(pl.element().str.strip_chars("'\" "))
@@ -158,3 +183,9 @@ def _typed(column: pl.Series, table: Table, reading: Reading) -> pl.Series | Non
         return text
     parts = text.str.replace_all(rf"\s*{mark}\s*", "|").str.split("|")
     return parts.list.eval(pl.element().filter(pl.element() != ""))
+
+
+def _dated(times: pl.Series) -> pl.Series:
+    """Microseconds since 1970 as times in UTC, or as dates if all are midnights."""
+    moments = times.cast(pl.Datetime("us"))
+    return moments if (times % 86_400_000_000 != 0).any() else moments.dt.date()

@@ -44,6 +44,11 @@ def trimmed(column: pl.Series) -> pl.Series:
     return column.str.strip_chars(_SPACES).str.normalize("NFC").replace("", None)
 
 
+def as_text(column: pl.Series) -> pl.Series:
+    """A column as text, with the members of a list joined by spaces."""
+    return column.cast(pl.List(pl.String)).list.join(" ") if column.dtype == pl.List else column.cast(pl.String)
+
+
 def written(column: pl.Series) -> pl.Series:
     """`trimmed`, and null for what programs write in place of a blank."""
     return trimmed(column).replace(_MISSING, None)

@@ -8,10 +8,10 @@ import polars as pl
 from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.options import Reading
-from konomi.io.table import Table, is_numeric
+from konomi.io.sources.base import Table, is_numeric
 from konomi.text import series
 
-ROLES = ("user", "item", "rating", "time", "event", "name", "session")
+ROLES = ("user", "item", "rating", "time", "order", "event", "name", "session")
 
 
 def named(table: Table, wanted: object) -> str | None:
@@ -32,9 +32,11 @@ def given(table: Table, role: str, wanted: object) -> str | None:
     return column
 
 
-def find_roles(table: Table, reading: Reading, roles: tuple[str, ...] = ROLES) -> dict[str, str]:
-    """The column for each of the roles that has one. User and item always do."""
-    if len(table.columns) < 2:
+def find_roles(
+    table: Table, reading: Reading, roles: tuple[str, ...] = ROLES, needed: tuple[str, ...] = ("user", "item")
+) -> dict[str, str]:
+    """The column for each of the roles that has one. With no user column, the session is the user."""
+    if len(table.columns) < len(needed):
         raise KonomiError(
             f"{table.name} has only one column, but both a user column and an item column are needed. "
             "If its fields are divided in an unusual way, give --separator."
@@ -42,38 +44,55 @@ def find_roles(table: Table, reading: Reading, roles: tuple[str, ...] = ROLES) -
     options = {role: wanted for role in roles if (wanted := getattr(reading, f"{role}_column")) is not None}
     if "name" in options and named(table, options["name"]) is None:
         options["name"] = "none"  # it may be the item table's
+    if "time" in options or str(options.get("order")).lower() != "none":  # the other is then not looked for
+        options = {"time": "none", "order": "none"} | options
+    if in_file_order(reading):
+        options["order"] = "none"
     found = {role: column for role, wanted in options.items() if (column := given(table, role, wanted))}
-    open_roles = [role for role in roles if role not in options and role != "session"]
-    if not table.header:
-        found |= _by_position(table, [c for c in table.columns if c not in found.values()], open_roles, reading)
-    for role in open_roles if table.header else []:
+    open_roles = [role for role in roles if role not in options]
+    if table.header:
+        _by_name(table, open_roles, reading, found)
+    else:
         free = [column for column in table.columns if column not in found.values()]
-        choices = names.candidates(role, free)
-        if role == "rating" and reading.kind:
-            choices = [column for column in choices if names.kind_of(column) == reading.kind] or choices
-        if role == "rating" and choices and not names.kind_of(choices[0]):
-            choices = [column for column in choices if _mostly(table, column, _is_value)]
-        if len(choices) > 1 and role != "name":
-            raise KonomiError(
-                f"{table.name}: {series(choices)} could each be the {role} column. Name one with --{role}-column."
-            )
-        if choices:
-            found[role] = choices[0]
+        if "user" in open_roles and len(free) < 1 + ("item" in open_roles):
+            open_roles.remove("user")
+        found |= _by_position(table, free, open_roles, reading)
     if "user" not in found and "session" in found:
-        found["user"] = found.pop("session")
-    for role in ("user", "item"):
+        found["user"] = found["session"]
+    for role in needed:
         if role not in found:
             grid = ", or add --wide users or --wide items if it is a grid of ratings" * (len(table.columns) > 5)
             raise KonomiError(
                 f"{table.name} has no {role} column; found {table.listing()}. Name it with --{role}-column{grid}."
             )
-    if found["user"] == found["item"]:
+    if found.get("user") == found["item"]:
         raise KonomiError(f"--user-column and --item-column both name {found['user']}. They must differ.")
     if "time" in found:
         _join_times(table, found)
-    if "rating" in open_roles and "rating" not in found and reading.kind != "events":
-        _ask_about_spare(table, found)
     return found
+
+
+def in_file_order(reading: Reading) -> bool:
+    return str(reading.order_column).lower() == "row"
+
+
+def _by_name(table: Table, roles: list[str], reading: Reading, found: dict[str, str]) -> None:
+    for role in roles:
+        choices = names.candidates(role, [column for column in table.columns if column not in found.values()])
+        if role == "rating" and reading.kind:
+            choices = [column for column in choices if names.kind_of(column) == reading.kind] or choices
+        if role == "rating" and choices and not names.kind_of(choices[0]):
+            choices = [column for column in choices if _mostly(table, column, _is_value)]
+        if role == "order":
+            choices = [column for column in choices if "time" not in found and _mostly(table, column, _is_number)]
+        if role == "session" and "user" in found and names.candidates("session", [found["user"]]):
+            choices = [found["user"]]
+        if len(choices) > 1 and role not in ("name", "session"):
+            raise KonomiError(
+                f"{table.name}: {series(choices)} could each be the {role} column. Name one with --{role}-column."
+            )
+        if choices:
+            found[role] = choices[0]
 
 
 def _by_position(table: Table, free: list[str], roles: list[str], reading: Reading) -> dict[str, str]:
@@ -113,6 +132,10 @@ def _is_value(cell: str) -> bool:
     return is_numeric(cell) or cell.lower() in cells.TRUTHS
 
 
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"-?\d{1,12}(\.\d*)?", cell))
+
+
 def _is_date(cell: str) -> bool:
     return bool(re.fullmatch(r"((19|20)\d\d[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4})([T ].*)?", cell[:60]))
 
@@ -135,7 +158,7 @@ def _join_times(table: Table, found: dict[str, str]) -> None:
             found["clock"] = column
 
 
-def _ask_about_spare(table: Table, found: dict[str, str]) -> None:
+def ask_about_spare(table: Table, found: dict[str, str]) -> None:
     """Ratings under a name that we do not know must not pass for plain events, dislikes and all."""
     spare = [column for column in table.columns if column not in found.values() and not names.is_unnamed(column)]
     if len(spare) > 1 or "event" in found:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from konomi.data.extremes import usual_scale
 from konomi.data.interactions import Kind
 from konomi.errors import KonomiError
 from konomi.io import names
@@ -24,6 +25,8 @@ def kind_of(rows: Rows, keep: np.ndarray, reading: Reading) -> Kind:
         return "events"
     values, counts = np.unique(rows.values if keep.all() else rows.values[keep], return_counts=True)
     values, counts = values[~np.isnan(values)].astype(float), counts[~np.isnan(values)]
+    if len(values) > 2 and 100 * min(counts[0], counts[-1]) < counts.sum():
+        values, counts = _without_strays(rows.users[1][keep], rows.values[keep], values, counts, bool(named))
     if len(values) < 2:
         return "ratings" if named else "events"
     low, high, total = values[0], values[-1], counts.sum()
@@ -52,14 +55,35 @@ def kind_of(rows: Rows, keep: np.ndarray, reading: Reading) -> Kind:
             return "events"
         place = rows.place(int(np.nanargmax(rows.values)))
         raise KonomiError(f"{column} holds {high:g} at {place}, far off the scale of the rest. Mend the row. {either}.")
-    grids = [(values - low) / step for step in (np.diff(values).min(), 1, 0.5)]
-    if any(steps[-1] < 20.5 and np.allclose(steps, steps.round(), atol=0.01) for steps in grids) and not long_tailed:
-        # Small counts are evenly spaced too, but unlike ratings they only ever fall off from 1.
-        falling = low == 1 and 2 * counts[0] > total and (counts[1:] <= counts[:-1]).all()
-        if not (falling and total >= 100 and len(values) > 2):
+    if _are_steps(values) and not long_tailed:
+        if not _fall_off(values, counts):
             return "ratings"
     elif long_tailed:
         return "events"
     elif reading.unrated is not None:
         return "ratings"
     raise KonomiError(f"{column} runs from {low:g} to {high:g}, which could be ratings or counts. {either}.")
+
+
+def _are_steps(values: np.ndarray) -> bool:
+    """Whether distinct values lie on a scale of a few even steps."""
+    grids = [(values - values[0]) / step for step in (np.diff(values).min(), 1, 0.5)]
+    return any(steps[-1] < 20.5 and np.allclose(steps, steps.round(), atol=0.01) for steps in grids)
+
+
+def _fall_off(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Small counts are evenly spaced too, but unlike ratings they only ever fall off from 1."""
+    falling = values[0] == 1 and 2 * counts[0] > counts.sum() and (counts[1:] <= counts[:-1]).all()
+    return bool(falling and counts.sum() >= 100 and len(values) > 2)
+
+
+def _without_strays(
+    users: np.ndarray, column: np.ndarray, values: np.ndarray, counts: np.ndarray, named: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values and their counts, less a few strays if the rest are plainly ratings."""
+    filled = ~np.isnan(column)
+    low, high = usual_scale(users[filled], column[filled])
+    usual = (values >= np.float32(low)) & (values <= np.float32(high))
+    rest = values[usual], counts[usual]
+    plain = len(rest[0]) > 1 and _are_steps(rest[0]) and (named or rest[1].argmax() > 0)
+    return rest if plain else (values, counts)

@@ -12,8 +12,9 @@ from konomi.data.interactions import Interactions
 from konomi.errors import KonomiError, unknown
 from konomi.io import cells
 from konomi.io.options import Reading
-from konomi.io.sources import Node, is_path, locate, open_table
-from konomi.io.table import Table
+from konomi.io.sources import open_table
+from konomi.io.sources.base import Table
+from konomi.io.sources.paths import Node, is_path, locate
 from konomi.io.times import microseconds
 from konomi.progress import bar, note
 
@@ -29,12 +30,6 @@ _TERMS = (
     "MovieLens is by GroupLens Research, University of Minnesota, for research use: credit it (Harper and Konstan, "
     "2015), and ask GroupLens before any commercial use or redistribution. The README in the zip has the full terms."
 )
-_FILES = {
-    "log": ["u.data", "ratings.dat", "ratings.csv"],
-    "items": ["u.item", "movies.dat", "movies.csv"],
-    "users": ["u.user", "users.dat"],
-    "tags": ["tags.dat", "tags.csv"],
-}
 _GENRES_100K = """unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror
     Musical Mystery Romance Sci-Fi Thriller War Western"""
 _OCCUPATIONS_1M = """other academic artist clerical student customer-service health-care executive farmer homemaker
@@ -47,16 +42,9 @@ _COLUMNS = {
 }
 
 
-def files_in(folder: Node) -> dict[str, Node]:
-    """The log, items, users and tags of a folder laid out as MovieLens is. Empty for any other folder."""
-    present = {node.name.removesuffix(".gz"): node for node in folder.iterdir()}
-    found = {part: present[name] for part, choices in _FILES.items() for name in choices if name in present}
-    return found if "log" in found else {}
-
-
-def open_attributes(source: Any, reading: Reading, role: str) -> Table:
+def open_attributes(source: Any, reading: Reading, role: str, header: bool | None = None) -> Table:
     """An item or user table. MovieLens's own have no header, so their names tell their columns and encoding."""
-    plain = Reading(encoding=reading.encoding)
+    plain = Reading(encoding=reading.encoding, header=header)
     node = locate(source) if is_path(source) and str(source) != "-" else None
     name = node.name.removesuffix(".gz") if node else ""
     if node is None or name not in _COLUMNS:

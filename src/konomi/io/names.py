@@ -28,11 +28,13 @@ _ACTS = """order invoice purchase purchased event transaction trans review revie
 _RATINGS = _words("rating ratings rate stars star overall grade bewertung 評価 評価値 評点 点数 レーティング 評分 评分")
 _RATINGS |= _words(f"{_ITEMS} user my your star review", "rating stars") | _words("review user my your", "score")
 _RATINGS |= _words("ratingvalue reviewoverall overallrating")
-_COUNTS = _words("count counts cnt quantity qty units hours minutes playtime playtimeforever hoursplayed watchtime")
-_COUNTS |= _words("play listen view click purchase order event visit", "s count") | _words("menge anzahl frequency")
-_COUNTS |= _words("order ordered item product lineitem", "quantity qty") | _words(
-    "数量 個数 回数 購入数 再生回数 注文数"
-)
+_QUANTITIES = _words("quantity qty units menge 数量 個数 購入数 注文数") | _words("quantity qty units", "ordered sold")
+_QUANTITIES |= _words("order ordered item product lineitem", "quantity qty")
+_COUNTS = _words("count counts cnt hours minutes playtime playtimeforever hoursplayed watchtime 回数 再生回数")
+_COUNTS |= _words("play listen view click purchase order event visit", "s count") | _words("anzahl frequency")
+_COUNTS |= _QUANTITIES
+_SESSIONS = "session visit order invoice basket receipt transaction bestell rechnungs セッション 注文 伝票"
+_EVENTS = "event action behavior behaviour interaction activity feedback イベント 行動"
 
 # For each role, its names from the surest down. Two columns with equally sure names are a question for the user.
 _TIERS: dict[str, list[frozenset[str]]] = {
@@ -40,7 +42,6 @@ _TIERS: dict[str, list[frozenset[str]]] = {
         _words(_USERS, _IDS) | _words("uid"),
         _words(_USERS) | _words("users"),
         _words(_USERS, "name email 名") | _words("email"),
-        _words("session", _IDS) | _words("session セッションid"),
     ],
     "item": [
         _words(f"{_ITEMS} stock", _IDS) | _words("iid sku skuid isbn asin 品番"),
@@ -60,14 +61,23 @@ _TIERS: dict[str, list[frozenset[str]]] = {
         _words("time created zeit uhrzeit 時刻 時間") | _words(_ACTS, "time") - _COUNTS,
         _words("day updatedat"),
     ],
-    "event": [_words("event action behavior behaviour interaction activity イベント 行動", "type name 種別")],
+    "order": [
+        _words("position pos step timestep seq sequence") | _words("sequence seq step basket visit", "no number index"),
+        _words("order ordernumber orderindex"),
+    ],
+    "session": [
+        _words("session visit セッション", _IDS) | _words("session"),
+        _words(_SESSIONS, _IDS) | _words("invoice basket order"),
+    ],
+    "event": [_words(_EVENTS, "type name kind 種別"), _words(_EVENTS) - {"feedback"}],
+    "rank": [_words("rank ranking position pos")],
+    "score": [_words("score scores prediction pred estimate est relevance probability similarity rating")],
     "name": [
         _words(_ITEMS, "name title 名") | _words("title lineitemname タイトル 品名"),
         _words("name label bezeichnung 名前 名称"),
         _words("description productdescription itemdescription"),
     ],
 }
-_TIERS["event"].append(_words("event action behavior behaviour interaction activity イベント 行動"))
 _KNOWN = frozenset({"id", "code", "stock", "genre", "genres", "category", "age", "gender"}).union(
     *(t for r in _TIERS.values() for t in r)
 )
@@ -82,6 +92,19 @@ def candidates(role: str, columns: Iterable[str]) -> list[str]:
 def known(cells: Iterable[str]) -> int:
     """How many different column names there are among these cells."""
     return len({key(cell) for cell in cells} & _KNOWN)
+
+
+def name_ids(cells: list[str]) -> bool:
+    """Whether these cells are surely a header: they name both a user and an item, or one of them as an id."""
+    keys = {key(cell) for cell in cells}
+    if "id" in keys or any(keys & _TIERS[role][0] for role in ("user", "item", "session")):
+        return True
+    return all(candidates(side, cells) for side in ("user", "item"))
+
+
+def is_quantity(column: str) -> bool:
+    """Whether a column counts the units of one purchase, and not how often something was done."""
+    return key(column) in _QUANTITIES
 
 
 def is_unnamed(column: str) -> bool:

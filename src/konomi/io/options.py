@@ -9,6 +9,8 @@ from typing import Any, Self
 
 from konomi.errors import KonomiError, unknown
 
+SEEN = -1.0  # the weight of an event that means "seen, not liked"
+
 
 def _option(metavar: str, help: str, typed: type = str, choices: tuple[str, ...] = ()) -> Any:
     """`typed` is what the command line turns the word into."""
@@ -27,13 +29,19 @@ class Reading:
     item_column: str | int | None = _option("COLUMN", "The column of item ids.")
     rating_column: str | int | None = _option("COLUMN", "The column of ratings or counts, or none.")
     time_column: str | int | None = _option("COLUMN", "The column of times, or none.")
+    order_column: str | int | None = _option(
+        "COLUMN", "With no times: the number that orders the rows, or row for the file's order, or none."
+    )
     event_column: str | int | None = _option("COLUMN", "The column that says what happened (view, cart), or none.")
     name_column: str | int | None = _option("COLUMN", "The column of item names, in the item table or the log.")
-    session_column: str | int | None = _option("COLUMN", "Keep rows with no user: each session or invoice is a user.")
+    session_column: str | int | None = _option(
+        "COLUMN", "The visit or order of each row, or none. It also stands in for the user of rows that have none."
+    )
     kind: str | None = _choice("Whether values are ratings on a scale or counts of events.", "ratings", "events")
     unrated: float | None = _option("VALUE", "The value that means not rated, such as 0 or 99.", float)
     event_weights: str | Mapping[str, float] | None = _option(
-        "WEIGHTS", "What each kind of event counts for: view=1,cart=3,purchase=5. 0 leaves it out."
+        "WEIGHTS",
+        "What each kind of event counts for: view=1,purchase=5,dislike=seen. 0 leaves a kind out.",
     )
     drop_items: str | os.PathLike[str] | Iterable[object] | None = _option(  # noqa: RUF009
         "IDS", "Items to leave out altogether: ids with commas between, or a file of them."
@@ -72,16 +80,23 @@ class Reading:
             "".encode(codecs.lookup(str(self.encoding or "utf-8")).name)
         except (LookupError, ValueError):
             raise KonomiError(f"Unknown --encoding {self.encoding!r}. Try cp932, cp1252 or utf-16.") from None
+        if len([one for one in (self.time_column, self.order_column) if str(one).lower() != "none"]) == 2:
+            raise KonomiError("--order-column is for a log with no times. Give either it or --time-column.")
         self.weights()
 
     def weights(self) -> dict[str, float]:
-        """`event_weights` by lower-case name."""
+        """`event_weights` by lower-case name. `seen` is SEEN, as is any weight below 0."""
         given = self.event_weights or {}
         pairs = given.items() if isinstance(given, Mapping) else [w.rpartition("=")[::2] for w in str(given).split(",")]
-        weights = {str(name).strip().lower(): _number(weight) for name, weight in pairs}
-        if not all(name and 0 <= weight <= 1e9 for name, weight in weights.items()):
-            raise KonomiError(f"--event-weights takes weights of 0 or more, as in view=1,purchase=5; got {given!r}.")
-        return weights
+        weights = {
+            str(name).strip().lower(): SEEN if str(weight).strip().lower() == "seen" else _number(weight)
+            for name, weight in pairs
+        }
+        if not all(name and abs(weight) <= 1e9 for name, weight in weights.items()):
+            raise KonomiError(
+                f"--event-weights takes a number or seen for each, as in view=1,purchase=5,dislike=seen; got {given!r}."
+            )
+        return {name: SEEN if weight < 0 else weight for name, weight in weights.items()}
 
 
 def flag(name: str) -> str:

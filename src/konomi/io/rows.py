@@ -1,6 +1,5 @@
 """A table's rows as arrays, before any is left out."""
 
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -9,16 +8,17 @@ import numpy as np
 import polars as pl
 
 from konomi.data.ids import index
+from konomi.data.interactions import ANONYMOUS, STEP
 from konomi.errors import KonomiError
 from konomi.io import cells, names
-from konomi.io.columns import find_roles
+from konomi.io.columns import ask_about_spare, find_roles
 from konomi.io.options import Reading
-from konomi.io.table import Table
+from konomi.io.sources.base import Table
 from konomi.io.times import microseconds
 from konomi.machine import threads
 from konomi.text import series
 
-NO_TIME = np.iinfo(np.int64).min
+BLANK_TIME = np.iinfo(np.int64).min
 Coded = tuple[pl.Series, np.ndarray]  # distinct ids, and each row's position among them or -1
 
 
@@ -30,14 +30,19 @@ class Rows:
     items: Coded
     notes: list[str]
     values: np.ndarray | None = None  # float32, NaN where blank
-    value_column: str = ""
-    times: np.ndarray | None = None  # NO_TIME where blank
-    weights: np.ndarray | None = None  # of each row's kind of event
+    times: np.ndarray | None = None  # BLANK_TIME where blank
+    clock: bool = True
+    events: Coded | None = None  # kinds of event, in lower case
+    sessions: Coded | None = None
     item_names: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema={"id": pl.String, "name": pl.String}))
-    item_column: str = ""
+    columns: dict[str, str] = field(default_factory=dict)  # by role
 
     def __len__(self) -> int:
         return len(self.users[1])
+
+    @property
+    def value_column(self) -> str:
+        return self.columns.get("rating", "")
 
 
 def read_rows(table: Table, reading: Reading) -> Rows:
@@ -45,23 +50,23 @@ def read_rows(table: Table, reading: Reading) -> Rows:
     if table.head.is_empty():
         raise KonomiError(f"{table.name} has no rows" + (", only a header." if table.text and table.header else "."))
     roles = find_roles(table, reading)
+    if reading.rating_column is None and "rating" not in roles and reading.kind != "events":
+        ask_about_spare(table, roles)
     # Text is in memory already, and its columns convert side by side. Others are fetched in turn, to stay lean.
     with ThreadPoolExecutor(threads(4 if table.text else 1)) as pool:
         users, items = (pool.submit(table.ids, roles[side]) for side in ("user", "item"))
         values, times = (pool.submit(read, table, roles, reading) for read in (_values, _times))
-    rows = Rows(table.name, table.place, users.result(), items.result(), [], item_column=roles["item"])
+    rows = Rows(table.name, table.place, users.result(), items.result(), [], columns=roles)
     if table.text and table.header:
         _refuse_second_header(table, rows, roles)
-    if "session" in roles:
-        sessions, session = table.ids(roles["session"])
-        anonymous = rows.users[1] < 0
-        rows.users = _united([rows.users, ("session:" + sessions.cast(pl.String), session[anonymous])])
-        codes, stand_ins = np.split(rows.users[1], [len(anonymous)])
-        codes[anonymous] = stand_ins
-        rows.users = rows.users[0], codes
-    rows.values, rows.value_column, rows.times = values.result(), roles.get("rating", ""), times.result()
+    rows.values, rows.times, rows.clock = values.result(), times.result(), "order" not in roles
     if rows.times is None:
         roles.pop("time", None)
+        roles.pop("order", None)
+    if "session" in roles:
+        _read_sessions(table, rows, asked=reading.session_column is not None)
+    if "event" in roles:
+        rows.events = read_event_kinds(table, roles["event"])
     if "name" in roles:
         item_names, steady = _commonest_names(rows.items, table[roles["name"]])
         if steady or reading.name_column:
@@ -72,20 +77,60 @@ def read_rows(table: Table, reading: Reading) -> Rows:
                 "order's lines. Say which is the item with --item-column."
             )
     rows.notes.append(_told(table, roles))
-    _weigh(table, roles.get("event"), reading.weights(), rows)
+    if roles["user"] == roles.get("session"):
+        rows.notes.append(f"{table.name} names no users, so each {roles['user']} is taken for one.")
     return rows
 
 
+def _read_sessions(table: Table, rows: Rows, asked: bool) -> None:
+    if rows.columns["session"] == rows.columns["user"]:
+        rows.sessions = rows.users
+        return
+    ids, codes = table.ids(rows.columns["session"])
+    if not asked and len(ids) == np.count_nonzero(codes >= 0):  # it only numbers the rows
+        del rows.columns["session"]
+        return
+    rows.sessions, anonymous = (ids, codes), rows.users[1] < 0
+    if asked and anonymous.any():
+        user_ids, both = _united([rows.users, (ANONYMOUS + ids.cast(pl.String), codes[anonymous])])
+        users, stand_ins = np.split(both, [len(anonymous)])
+        users[anonymous] = stand_ins
+        rows.users = user_ids, users
+
+
+def read_event_kinds(table: Table, column: str) -> Coded:
+    kinds, codes = table.ids(column)
+    words, moved = index(cells.trimmed(kinds.cast(pl.String)).str.to_lowercase())
+    return words, np.append(moved, np.int32(-1))[codes]
+
+
+def read_values(table: Table, roles: dict[str, str], reading: Reading) -> pl.Series:
+    return cells.numbers(table[roles["rating"]], table.where, reading.decimal).cast(pl.Float32)
+
+
 def _values(table: Table, roles: dict[str, str], reading: Reading) -> np.ndarray | None:
-    if "rating" not in roles:
-        return None
-    return cells.numbers(table[roles["rating"]], table.where, reading.decimal).cast(pl.Float32).to_numpy(writable=True)
+    return read_values(table, roles, reading).to_numpy(writable=True) if "rating" in roles else None
 
 
 def _times(table: Table, roles: dict[str, str], reading: Reading) -> np.ndarray | None:
-    if "time" not in roles or not (times := read_times(table, roles, reading)).count():
+    if "order" in roles:
+        times = read_order(table, roles["order"], reading)
+    elif "time" in roles:
+        times = read_times(table, roles, reading)
+    else:
         return None
-    return (times.fill_null(NO_TIME) if times.has_nulls() else times).to_numpy(writable=True)
+    if not times.count():
+        return None
+    return (times.fill_null(BLANK_TIME) if times.has_nulls() else times).to_numpy(writable=True)
+
+
+def read_order(table: Table, column: str, reading: Reading) -> pl.Series:
+    """A column of numbers as times: STEP for each unit."""
+    order = cells.numbers(table[column], table.where, reading.decimal)
+    too_large = "is too large for --order-column. If these are times, name them with --time-column instead."
+    cells.refuse(table[column], order.abs() > 2**62 // STEP, table.where, too_large)
+    whole = order.floor()  # apart from the fraction, since a float would round their sum
+    return whole.cast(pl.Int64) * STEP + ((order - whole) * STEP).round().cast(pl.Int64)
 
 
 def read_times(table: Table, roles: dict[str, str], reading: Reading) -> pl.Series:
@@ -129,34 +174,6 @@ def _commonest_names(items: Coded, column: pl.Series) -> tuple[pl.DataFrame, boo
     return found, repeats < 20 or 2 * agreeing >= repeats
 
 
-def _weigh(table: Table, column: str | None, weights: dict[str, float], rows: Rows) -> None:
-    """Weigh each row by its kind of event, which a column gives, or else the file's name."""
-    kinds, kind = table.ids(column) if column else (pl.Series([], dtype=pl.String), np.zeros(len(rows), np.int32))
-    words = kinds.cast(pl.String).str.to_lowercase().to_list()
-    listing = series(sorted(set(words))[:12] or [""])
-    if not weights:
-        if len(words) > 1:
-            rows.notes.append(f"Events of the kinds {listing} count alike; --event-weights can weigh them.")
-        rows.weights = np.ones(len(rows), np.float32) if len(words) > 1 else None
-        return
-    in_name = [word for word in weights if re.search(rf"(?<![a-z]){re.escape(word)}", table.name.lower())]
-    if len(words) <= 1 and not set(words) & set(weights):
-        if len(in_name) != 1:
-            raise KonomiError(
-                f"--event-weights names {series(list(weights))}, but neither a column of {table.name} nor its name "
-                "says which of them it holds. Name the column with --event-column."
-            )
-        rows.weights = np.full(len(rows), weights[in_name[0]], np.float32)
-        rows.notes.append(f"{table.name}: by its name, each row is {in_name[0]}, of weight {weights[in_name[0]]:g}.")
-    elif missing := sorted(set(words) - set(weights)):
-        raise KonomiError(
-            f"{table.name} has events that --event-weights does not name: {series(missing[:12])}. "
-            "Give each a weight; 0 leaves it out."
-        )
-    else:
-        rows.weights = np.array([*(weights[word] for word in words), np.nan], np.float32)[kind]
-
-
 def joined(parts: list[Rows]) -> Rows:
     """Several tables as one log."""
     if len(parts) == 1:
@@ -167,7 +184,7 @@ def joined(parts: list[Rows]) -> Rows:
         part = int(np.searchsorted(starts, row, "right")) - 1
         return f"{parts[part].name}, {parts[part].place(int(row - starts[part]))}"
 
-    def whole(what: str, default: float | None) -> np.ndarray | None:
+    def whole(what: str, default: float | None = None) -> np.ndarray | None:
         arrays = [getattr(part, what) for part in parts]
         lacking = [part for part, array in zip(parts, arrays, strict=True) if array is None]
         if len(lacking) == len(parts):
@@ -181,10 +198,22 @@ def joined(parts: list[Rows]) -> Rows:
         filled = [np.full(len(p), default, np.float32) if a is None else a for p, a in zip(parts, arrays, strict=True)]
         return np.concatenate(filled)
 
+    def coded(what: str) -> Coded | None:
+        if not any(getattr(part, what) for part in parts):
+            return None
+        nothing = pl.Series([], dtype=pl.String)
+        return _united([getattr(part, what) or (nothing, np.full(len(part), -1, np.int32)) for part in parts])
+
     columns = list(dict.fromkeys(part.value_column for part in parts if part.value_column))
     kinds = {names.kind_of(column) for column in columns}
     if kinds >= {"ratings", "events"}:
         raise KonomiError(f"The files mix ratings and counts ({series(columns)}). A log holds one kind or the other.")
+    values, times = whole("values", 1 if kinds == {"events"} else None), whole("times")
+    if times is not None and len({part.clock for part in parts}) > 1:
+        ordered = next(part.name for part in parts if not part.clock)
+        raise KonomiError(
+            f"{ordered} has an order, but other files of the log have times. Read all in turn with --order-column row."
+        )
     name = series([part.name for part in parts]) if len(parts) <= 3 else f"{parts[0].name} and {len(parts) - 1} more"
     return Rows(
         name,
@@ -192,12 +221,13 @@ def joined(parts: list[Rows]) -> Rows:
         _united([part.users for part in parts]),
         _united([part.items for part in parts]),
         _briefly(parts),
-        whole("values", 1 if kinds == {"events"} else None),
-        next(filter(names.kind_of, columns), columns[0] if columns else ""),
-        whole("times", None),
-        whole("weights", 1),
+        values,
+        times,
+        parts[0].clock,
+        coded("events"),
+        coded("sessions"),
         pl.concat([part.item_names for part in parts]).unique("id", keep="first"),
-        parts[0].item_column,
+        parts[0].columns | {"rating": next(filter(names.kind_of, columns), columns[0] if columns else "")},
     )
 
 

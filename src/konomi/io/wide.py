@@ -9,7 +9,7 @@ from konomi.io import cells, names
 from konomi.io.columns import given
 from konomi.io.options import Reading
 from konomi.io.rows import Rows
-from konomi.io.table import Table, is_numeric
+from konomi.io.sources.base import Table, is_numeric
 
 
 def read_wide(table: Table, reading: Reading) -> Rows:

@@ -15,8 +15,9 @@ import polars as pl
 from konomi.errors import KonomiError
 from konomi.io import limits, names
 from konomi.io.options import Reading
-from konomi.io.regular import carriage_returns, parse, read_regular
-from konomi.io.table import HEAD_ROWS, Table, find_start, text_table
+from konomi.io.sources.base import HEAD_ROWS, Table
+from konomi.io.sources.csv_fast import carriage_returns, parse, read_regular
+from konomi.io.sources.header import find_start, text_table
 
 _UNIT = "\x1f"  # stands in for a separator of several bytes
 _SEPARATORS = ["::", "\t", ";", "|", ","]  # the rarer in text, the earlier

@@ -1,11 +1,9 @@
-"""A table from any source, and how to find one in rows of text."""
+"""How to find a table in rows of text: where it starts, and whether its first row holds names."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -13,80 +11,9 @@ import polars as pl
 from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.options import Reading
-from konomi.text import count
+from konomi.io.sources.base import NUMERIC, Table, distinct_names, is_numeric
 
-HEAD_ROWS = 100  # the rows that the header and the separator are judged from
-_NUMERIC = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?|(?i:true|false)|\d+[-/.]\d+[-/.]\d+.*")
-
-
-@dataclass(frozen=True)
-class Table:
-    """Named columns, fetched one at a time so that a large Parquet file is never held whole."""
-
-    name: str
-    frame: pl.LazyFrame
-    place: Callable[[int], str] = cells.row_number  # where a row stands in the source
-    header: bool = True  # if not, the columns are called 1, 2, 3
-    text: bool = False  # as typed in a file: ids are text, even where a column is held as integers
-    titles: int = 0  # rows of text above the table
-
-    @cached_property
-    def head(self) -> pl.DataFrame:
-        return self.collect(self.frame.head(HEAD_ROWS))
-
-    @cached_property
-    def columns(self) -> list[str]:
-        return self.head.columns
-
-    def collect(self, frame: pl.LazyFrame | None = None) -> pl.DataFrame:
-        with readable(self.name):
-            return (self.frame if frame is None else frame).collect()
-
-    def __getitem__(self, column: str) -> pl.Series:
-        return self.collect(self.frame.select(pl.nth(self.columns.index(column)))).to_series()
-
-    def where(self, row: int) -> str:
-        return f"{self.name}, {self.place(row)}"
-
-    def ids(self, column: str) -> tuple[pl.Series, np.ndarray]:
-        ids, rows = cells.indexed_ids(self[column], self.where, tidy=self.text)
-        return ids.cast(pl.String) if self.text else ids, rows
-
-    def id_column(self, column: str) -> pl.Series:
-        """Each row's id, or null."""
-        ids, rows = self.ids(column)
-        return pick(ids, rows)
-
-    @property
-    def label(self) -> str:
-        """The name, with whatever is unusual about where the table starts."""
-        remarks = [f"below {count(self.titles, 'title row')}"] * bool(self.titles) + ["no header"] * (not self.header)
-        return f"{self.name} ({', '.join(remarks)})" if remarks else self.name
-
-    def listing(self) -> str:
-        return ", ".join(column[:40] for column in self.columns[:20]) + ", ..." * (len(self.columns) > 20)
-
-
-def pick(values: pl.Series, rows: np.ndarray) -> pl.Series:
-    """The values at these positions, with null for -1."""
-    return values.extend_constant(None, 1).gather(rows)
-
-
-@contextmanager
-def readable(name: str) -> Iterator[None]:
-    """Turn whatever a library raises over a damaged file into a message."""
-    try:
-        yield
-    except (KonomiError, MemoryError):
-        raise
-    except (Exception, pl.exceptions.PanicException) as error:
-        reason = getattr(error, "strerror", None) or (str(error).splitlines() or ["it is damaged"])[0][:200]
-        raise KonomiError(f"Cannot read {name}: {reason.rstrip('.')}.") from error
-
-
-def is_numeric(cell: str) -> bool:
-    """Whether a cell looks like a number, a date or a truth value."""
-    return bool(_NUMERIC.fullmatch(cell.strip()[:60]))
+_ADDRESS_OR_HASH = re.compile(r"[^@\s]+@[^@\s]+\.\w+|[0-9a-fA-F-]{16,}")
 
 
 def find_start(head: list[list[str]], reading: Reading) -> tuple[int, bool]:
@@ -104,13 +31,14 @@ def find_start(head: list[list[str]], reading: Reading) -> tuple[int, bool]:
         # Where every row is words, one of them may hold a book and a view by chance.
         sides = [names.candidates(side, filled[best]) for side in ("user", "item")]
         chance = above and all(wordy[n] for n, row in enumerate(filled) if row) and not (all(sides) or asked)
+        chance = chance or _is_like_the_rest(head[best], head[best + 1 :])
         if scores[best] >= 2 and not chance and (len(above) < 2 or usual <= 2 or wordy[best]):
             return best, True
         if _has_pandas_header(head, reading):
             return 0, True
     # A title is words alone, or a single cell. A short row of data is data, to be counted later.
     titles = [len(row) < min(usual, 2) or (wordy[n] and len(row) < usual - 1) for n, row in enumerate(filled)]
-    titles = [title and not (filled[n] and _NUMERIC.fullmatch(filled[n][0])) for n, title in enumerate(titles)]
+    titles = [title and not (filled[n] and NUMERIC.fullmatch(filled[n][0])) for n, title in enumerate(titles)]
     start = titles.index(False)
     if reading.header is not None:
         return start, reading.header
@@ -120,10 +48,22 @@ def find_start(head: list[list[str]], reading: Reading) -> tuple[int, bool]:
         labelled = not corner and all(row[0].strip() for row in rest if any(row))
         words = any(not is_numeric(cell) for cell in cells.filled(pl.Series(first[1:], dtype=pl.String)).drop_nulls())
         return start, labelled or words or names.known([corner]) > 0 or _heads_numbers(0, first, rest)
-    if not wordy[start]:
+    if not wordy[start] or _is_like_the_rest(first, rest):
         return start, False
     named = names.known(first) > 0 or any(names.key(cell) in asked for cell in first)
     return start, named or any(_heads_numbers(column, first, rest) for column in range(len(first)))
+
+
+def _is_like_the_rest(first: list[str], rest: list[list[str]]) -> bool:
+    """Whether a row is data, though a cell such as `like` or `student` could name a column."""
+    if names.name_ids(first):
+        return False
+    for column, cell in enumerate(first):
+        below = [row[column].strip() for row in rest if len(row) > column and row != first]
+        shapes = [re.sub(r"\d+", "0", text[:200]) for text in [cell.strip(), *below]]
+        if shapes[0] and (shapes[0] in shapes[1:] or _ADDRESS_OR_HASH.fullmatch(cell.strip()[:200])):
+            return True
+    return False
 
 
 def _has_pandas_header(head: list[list[str]], reading: Reading) -> bool:
@@ -168,17 +108,6 @@ def text_table(
         if re.match(cells.TOTAL, str(column[-1]).strip()) and (column == column[-1]).sum() == 1:
             raise KonomiError(f"{table.where(body.height - 1)}: {column[-1]!r} starts a row of totals. Remove the row.")
     return table
-
-
-def distinct_names(labels: list[str]) -> list[str]:
-    """Names for columns, with its number added to one that is blank or repeats."""
-    taken: dict[str, None] = {}
-    for number, label in enumerate(labels, 1):
-        name = label or f"unnamed {number}"
-        while name in taken:
-            name += f" ({number})"
-        taken[name] = None
-    return list(taken)
 
 
 def _is_empty(column: pl.Series) -> bool:
