@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
@@ -20,6 +21,11 @@ def until(condition, seconds=120):
     return found
 
 
+@pytest.fixture(name="until")
+def until_fixture():
+    return until
+
+
 @dataclass
 class Running:
     process: subprocess.Popen
@@ -33,6 +39,10 @@ class Running:
         said = len(self.notes.read_text())
         change()
         return until(lambda: re.search("(Reloaded|Keeping).*\n", self.notes.read_text()[said:]))[0]
+
+    def connection(self):
+        """For a request whose answer is read later."""
+        return HTTPConnection(self.url.removeprefix("http://"), timeout=120)
 
     def serve(self, model):
         assert self.after(lambda: model.save(self.file)).startswith("Reloaded")

@@ -18,7 +18,8 @@ from konomi.recommender.catalog import UnknownItem
 from konomi.server import metrics, schemas
 from konomi.server.access import Access
 from konomi.server.answers import Answers
-from konomi.server.gate import Gate, Lanes, encoded
+from konomi.server.gate import Gate, encoded
+from konomi.server.lanes import Lanes
 from konomi.server.watch import Watch
 
 _PAGE = {
@@ -40,7 +41,6 @@ def application(models: Watch[Answers], access: Access) -> Gate:
         title="konomi",
         version=konomi.__version__,
         lifespan=lifespan,
-        max_body_size=schemas.MAX_BODY,
         responses=_REFUSALS,
         exception_handlers={KonomiError: _mistake, RequestValidationError: _invalid},
         docs_url=None,  # these two pages load their scripts from other sites
@@ -50,8 +50,9 @@ def application(models: Watch[Answers], access: Access) -> Gate:
     lanes = Lanes()
     guarded = [Depends(HTTPBearer(auto_error=False))] if access.key else []  # for OpenAPI; the gate does the checking
 
-    async def answer(work: Callable[[Any], Any], asked: Any, bulk: bool = False) -> Response:
-        return Response(await lanes.run(work, asked, bulk=bulk), media_type="application/json")
+    async def answer(request: Request, work: Callable[[Any], Any], asked: Any, bulk: bool = False) -> Response:
+        lane = lanes.bulk if bulk else lanes.single
+        return Response(await lane.run(request.receive, lambda: encoded(work(asked))), media_type="application/json")
 
     @app.get("/health")
     async def health() -> schemas.Health:
@@ -59,34 +60,34 @@ def application(models: Watch[Answers], access: Access) -> Gate:
         return schemas.Health(status="ok", model=models.current.info["model"])
 
     @app.get("/recommend", response_model=schemas.ListAnswer, dependencies=guarded)
-    async def recommend_for_user(asked: Annotated[schemas.UserQuery, Query()]) -> Response:
+    async def recommend_for_user(request: Request, asked: Annotated[schemas.UserQuery, Query()]) -> Response:
         """A user's list. One that the model has not seen gets the popular items."""
-        return await answer(models.current.one_list, schemas.OneList(**asked.model_dump()))
+        return await answer(request, models.current.one_list, schemas.OneList(**asked.model_dump()))
 
     @app.post("/recommend", response_model=schemas.ListAnswer, dependencies=guarded)
-    async def recommend(asked: schemas.OneList) -> Response:
+    async def recommend(request: Request, asked: schemas.OneList) -> Response:
         """A list for a user, for a history, or for a user with fresh events."""
-        return await answer(models.current.one_list, asked)
+        return await answer(request, models.current.one_list, asked)
 
     @app.post("/recommend/batch", response_model=schemas.BatchAnswer, dependencies=guarded)
-    async def recommend_batch(asked: schemas.ManyLists) -> Response:
+    async def recommend_batch(request: Request, asked: schemas.ManyLists) -> Response:
         """Lists for many users, in the order given."""
-        return await answer(models.current.many_lists, asked, bulk=True)
+        return await answer(request, models.current.many_lists, asked, bulk=True)
 
     @app.get("/similar", response_model=schemas.SimilarAnswer, dependencies=guarded)
-    async def similar(asked: Annotated[schemas.SimilarQuery, Query()]) -> Response:
+    async def similar(request: Request, asked: Annotated[schemas.SimilarQuery, Query()]) -> Response:
         """The items most like one item, given by id or name."""
-        return await answer(models.current.similar, asked)
+        return await answer(request, models.current.similar, asked)
 
     @app.post("/predict", response_model=schemas.RatingsAnswer, dependencies=guarded)
-    async def predict(asked: schemas.Pairs) -> Response:
+    async def predict(request: Request, asked: schemas.Pairs) -> Response:
         """Estimated ratings, from a model that gives them."""
-        return await answer(models.current.ratings, asked, bulk=len(asked.pairs) > 100)
+        return await answer(request, models.current.ratings, asked, bulk=len(asked.pairs) > 100)
 
     @app.get("/items", response_model=schemas.SearchAnswer, dependencies=guarded)
-    async def items(asked: Annotated[schemas.SearchQuery, Query()]) -> Response:
+    async def items(request: Request, asked: Annotated[schemas.SearchQuery, Query()]) -> Response:
         """The most popular items that match."""
-        return await answer(models.current.search, asked)
+        return await answer(request, models.current.search, asked)
 
     @app.get("/info", response_model=dict[str, Any], dependencies=guarded)
     async def info() -> Response:
