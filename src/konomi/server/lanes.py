@@ -51,8 +51,9 @@ class Lanes:
 
 async def _after_waiting(job: Future[Done], receive: Receive) -> Done:
     result, hangup = asyncio.wrap_future(job), asyncio.create_task(_hangup(receive))
+    either: list[asyncio.Future] = [result, hangup]
     try:
-        await asyncio.wait([result, hangup], timeout=MAX_WAIT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(either, timeout=MAX_WAIT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if job.cancel():  # which fails once it has started
             raise client_gone() if hangup.done() else unavailable("The server is too busy.")
         return await result
