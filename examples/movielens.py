@@ -43,7 +43,7 @@ class PrunedFM(SameFloorFM):
 
 
 KNN = UserKNN(similarity="pearson", centering="mean", k=30, min_k=1, min_item_count=1)
-CHANGED_KNN = KNN.but(similarity="pearson_baseline", shrinkage=100, k=15, min_k=5)
+CHANGED_KNN = KNN.with_settings(similarity="pearson_baseline", shrinkage=100, k=15, min_k=5)
 MF_SETTINGS = {"factors": 5, "learning_rate": 0.005, "epochs": 50, "biases": False}
 FM_SETTINGS = {"factors": 10, "epochs": 20, "min_item_count": FLOOR}
 
@@ -58,16 +58,16 @@ AS_INTENDED = {
 # The article's FM divides its step by the batch size, so its vectors learn nothing and its biases barely start to.
 STUNTED_FM = PrunedFM(**FM_SETTINGS, interactions=False, learning_rate=0.001)
 AS_RUN = AS_INTENDED | {
-    "changed kNN": KNN.but(k=15, min_k=5),  # its similarity option is never read
+    "changed kNN": KNN.with_settings(k=15, min_k=5),  # its similarity option is never read
     "MF": PrunedMF(**MF_SETTINGS, min_item_count=FLOOR),
     "FM": STUNTED_FM,
-    "FM + attributes": STUNTED_FM.but(side=True),
+    "FM + attributes": STUNTED_FM.with_settings(side=True),
 }
 TRAPS_REMOVED = {
     "popular": "popular",
     "mean rating": AS_INTENDED["mean rating"],
-    "default kNN": KNN.but(min_item_count=FLOOR),
-    "changed kNN": CHANGED_KNN.but(min_item_count=FLOOR),
+    "default kNN": KNN.with_settings(min_item_count=FLOOR),
+    "changed kNN": CHANGED_KNN.with_settings(min_item_count=FLOOR),
     "tuned kNN": "user-knn",
     "MF": MF(**MF_SETTINGS, min_item_count=FLOOR),
     "biases alone": SameFloorFM(**FM_SETTINGS, interactions=False),

@@ -133,7 +133,7 @@ def test_a_factorisation_machine_steps_down_its_gradient(ranking, rng, width):
 def test_order_and_steps_follow_time_alone(rng, width, moments):
     matrix = sparse(cells(rng, 5, width, 0.6))
     times, rows = rng.integers(moments, size=len(matrix.data)), matrix.rows
-    assert_array_equal(sequence.in_time_order(matrix.indptr, times), np.lexsort((times, rows)))
+    assert_array_equal(sequence.sort_rows(matrix.indptr, times), np.lexsort((times, rows)))
     mine = rows[:, None] == rows
     later, same = (mine & (times > times[:, None])).sum(axis=1), (mine & (times == times[:, None])).sum(axis=1)
     assert_array_equal(sequence.steps_back(matrix.indptr, times), later + (same - 1) / 2)

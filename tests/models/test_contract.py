@@ -53,7 +53,7 @@ everything = pytest.mark.parametrize(("kind", "spec"), [(kind, spec) for kind in
 def brief(spec, epochs):
     """The model, with few passes where quality is not the point."""
     model = parse(spec)
-    return model.but(epochs=epochs) if "epochs" in type(model).model_fields else model
+    return model.with_settings(epochs=epochs) if "epochs" in type(model).model_fields else model
 
 
 def train(log, model):
@@ -113,7 +113,7 @@ def test_a_list_is_the_best_eligible_items_then_the_popular_ones(kind, spec, k):
 @everything
 def test_items_with_too_few_rows_are_not_listed(kind, spec):
     fitted = trained(kind, spec).ranker
-    floored = ranker.ranker(parse(spec).but(min_item_count=20), training(small(kind), None, False), fitted.scorer)
+    floored = ranker.ranker(parse(spec).with_settings(min_item_count=20), training(small(kind), None, False), fitted.scorer)
     items = floored.lists(np.arange(-1, 60), 45, 1).items
     assert set(items[items >= 0]) == set(np.flatnonzero((fitted.counts >= 20) | fitted.described))
 
@@ -302,7 +302,7 @@ def test_an_odd_log_gives_a_finite_model_or_a_reason(kind, spec):
 )
 def test_a_huge_learning_rate_gives_a_finite_model_or_says_that_it_diverged(kind, spec):
     try:
-        lists = train(small(kind), brief(spec, 5).but(learning_rate=1e4)).recommend()
+        lists = train(small(kind), brief(spec, 5).with_settings(learning_rate=1e4)).recommend()
     except KonomiError as error:
         assert "diverged" in str(error)
     else:

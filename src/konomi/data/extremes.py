@@ -4,7 +4,7 @@ import numpy as np
 
 _FEWEST_USERS = 20  # with fewer, nobody can be called unusual
 _CRAWLER_ROWS = 1000  # a shorter history costs little, however it compares
-_CRAWLER_FACTOR = 10  # in the public logs, the busiest user has at most 7 times the rows of the busiest 0.5%
+_CRAWLER_FACTOR = 10  # in the public logs, the busiest user has at most about 8 times the rows of the busiest 0.5%
 
 
 def usual_scale(users: np.ndarray, ratings: np.ndarray) -> tuple[float, float]:
@@ -31,7 +31,8 @@ def stray_times(users: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 def crawlers(users: np.ndarray) -> np.ndarray:
     """The users with so many more rows than even the busiest others that they would decide the cost and the split."""
-    rows = np.bincount(users)
+    rows = np.zeros(users.max() + 1, np.int64)
+    np.add.at(rows, users, 1)  # bincount would first widen a copy of the column
     busiest = np.sort(rows[rows > 0])[::-1]
     if len(busiest) < _FEWEST_USERS:
         return np.zeros(0, np.int64)
@@ -60,7 +61,7 @@ def _usual_range(users: np.ndarray, values: np.ndarray, one_in: int, slack: tupl
     present = lowest <= highest
     if least == most or np.count_nonzero(present) < _FEWEST_USERS:
         return least, most
-    aside = max(3, np.count_nonzero(present) // one_in)
+    aside = max(3, int(present.sum()) // one_in)
     low, high = np.sort(lowest[present])[aside], np.sort(highest[present])[-1 - aside]
     if low == high:
         return least, most

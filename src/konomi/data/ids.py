@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -49,6 +49,11 @@ def positions(ids: pl.Series, wanted: pl.Series) -> np.ndarray:
     else:
         found = _texts(wanted).cast(pl.Enum(_texts(ids)), strict=False).to_physical()
     return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+
+def at(ids: pl.Series, rows: np.ndarray) -> list[Any]:
+    """The ids at these rows; None for row -1."""
+    return [None if row < 0 else ids[row] for row in rows.tolist()]
 
 
 class Lookup:

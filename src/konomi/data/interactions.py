@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from konomi.data import extremes
+from konomi.data.times import DAY, STEP  # noqa: F401
 from konomi.errors import KonomiError
 
 Kind = Literal["ratings", "events"]
-STEP = 1_000_000  # in `times`, one unit of an order column
 ANONYMOUS = "session:"  # starts the id of a session that stands in for an unknown user
 _PER_ROW = ("users", "items", "values", "times", "sessions", "event_types")
 
@@ -73,6 +73,16 @@ class Interactions:
         if self.kind == "ratings":
             return extremes.usual_scale(self.users, self.values)
         return float(str(self.values.min())), float(str(self.values.max()))  # str: float32's 0.1 stays 0.1
+
+    @cached_property
+    def timeline(self) -> bool:
+        """Whether different users' times compare. Positions that start afresh for each user do not."""
+        if self.times is None:
+            return False
+        first = self.times.min()
+        if self.clock and abs(first) > DAY:  # a count that was read as a time falls on the first day of 1970
+            return True
+        return 2 * len(np.unique(self.users[self.times == first])) < int(np.count_nonzero(np.bincount(self.users)))
 
     def liked(self, given: float | None = None) -> float:
         """The lowest value that counts as liked: by default the top quarter of the scale, and every event."""

@@ -134,5 +134,5 @@ def by_user_and_time(log: Interactions, seed: int) -> tuple[np.ndarray, np.ndarr
     draws = (noise.uniform(seed, log.users, log.items) * 2**62).astype(np.int64)
     starts, order = group(log.users, len(log.user_ids))
     for key in [draws] if log.times is None else [draws, log.times]:
-        order = order[sequence.in_time_order(starts, key[order])]
+        order = order[sequence.sort_rows(starts, key[order])]
     return starts, order

@@ -110,7 +110,9 @@ class Axis:
             values = span.choices or tuple(round(each) if whole else float(f"{each:.2g}") for each in steps)
         elif not values:
             raise KonomiError(f"{model.name} has no usual range for {self.key} here. Give values: {self}=A,B,C.")
-        read = (getattr(model.but(**{self.key: None if each == "auto" else each}), self.key) for each in values)
+        read = (
+            getattr(model.with_settings(**{self.key: None if each == "auto" else each}), self.key) for each in values
+        )
         axis = replace(self, values=tuple(dict.fromkeys(read)))
         if any(isinstance(each, tuple) for each in axis.values):
             raise KonomiError(f"{self} is a list, which a study cannot vary. Compare the specs instead.")

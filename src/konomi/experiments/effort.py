@@ -22,7 +22,7 @@ def affordable(model: Model, ranges: dict[str, Search], train: Training) -> dict
     """The ranges, narrowed towards the defaults until their dearest corner leaves room for several trials."""
     ranges = dict(ranges)
     sizes = [key for key in ("factors", "epochs") if key in ranges]
-    while model.but(**{key: int(ranges[key].high) for key in sizes}).work(train) > allowance(train) / 3:
+    while model.with_settings(**{key: int(ranges[key].high) for key in sizes}).work(train) > allowance(train) / 3:
         spare = [key for key in sizes if ranges[key].high > getattr(model, key)]
         if not spare:
             break

@@ -89,5 +89,5 @@ def named(given: Iterable[Any], metric: Metric) -> list[Entry]:
 def suited(train: Training, metric: Metric) -> list[Entry]:
     """The models that suit this log, and whose fit its size can pay for."""
     usual = [REGISTRY[name]() for name in (_FOR_RATINGS if metric.is_error else _FOR_RANKING)]
-    aimed = [model.aimed(train, metric.is_error) for model in usual if not model.unsuited(train)]
+    aimed = [model.initial_settings(train, metric.is_error) for model in usual if not model.unsuited(train)]
     return [Entry(model.name, model, True) for model in aimed if model.work(train) < 6 * allowance(train)]

@@ -12,7 +12,7 @@ from konomi.evaluation.metrics import Metric
 from konomi.evaluation.task import Task
 from konomi.experiments.jobs import Bench, Part, failure
 from konomi.kernels.csr import merge
-from konomi.models import Context, Histories, Model, Scorer, Training
+from konomi.models import Context, Queries, Model, Scorer, Training
 from konomi.models.scorers.base import Scores
 from konomi.recommender import ranker
 
@@ -64,11 +64,11 @@ class _Forgetful(Scorer):
     """Scores from the histories that were trained on, whichever ones the ranker holds."""
 
     scorer: Scorer
-    histories: Histories
+    histories: Queries
 
     @property
     def dense(self) -> bool:
         return self.scorer.dense
 
-    def score(self, block: Histories) -> Scores:
+    def score(self, block: Queries) -> Scores:
         return self.scorer.score(self.histories.take(block.users))

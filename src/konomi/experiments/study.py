@@ -119,7 +119,7 @@ def study(
     if axis.is_setting:
         entries, varied = _with_owners(axis, entries)
         axis = axis.on_model(next(iter(varied.values())), task.train, main.is_error)
-        settings = [{name: each.but(**{axis.key: x}) for name, each in varied.items()} for x in axis.values]
+        settings = [{name: each.with_settings(**{axis.key: x}) for name, each in varied.items()} for x in axis.values]
     else:
         entries += (
             [] if given else [each for each in lineup.suited(task.train, main) if each.label in _USUAL[main.is_error]]

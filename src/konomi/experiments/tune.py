@@ -77,7 +77,7 @@ def tune(
     started, train = time.monotonic(), plan.train
     ranges = {} if effort.trials == 0 else model.search(train, metric.is_error)
     ranges = affordable(model, ranges, train) if effort.trials is None else ranges
-    model = model.aimed(train, metric.is_error) if ranges else model
+    model = model.initial_settings(train, metric.is_error) if ranges else model
     if metric.is_error and not model.estimates(train):
         return Tuned(model)
     most = min(effort.trials or MOST_TRIALS, _variety(ranges, effort))
@@ -85,7 +85,7 @@ def tune(
     if most > 1:
         from konomi.experiments.proposals import Proposer
 
-        proposer = Proposer(model.settled(train), ranges, plan.part.seed)
+        proposer = Proposer(model.resolved(train), ranges, plan.part.seed)
     work = allowance(train) * effort.share if effort.trials is None else math.inf
     if model.estimates(train) and not metric.is_error and "input" not in ranges:
         work /= 3  # however it is tuned, a rating model seldom ranks well
@@ -93,7 +93,7 @@ def tune(
     while len(tried) < most and (not tried or (work > 0 and time.monotonic() - started < seconds)):
         size = min(BATCH, most - len(tried), max(2, int(min(work / trial_work(model, train, plan.users), BATCH))))
         asked = proposer.ask(size - (not tried)) if proposer else []
-        models = [model] * (not tried) + [model.but(**settings) for settings in asked]
+        models = [model] * (not tried) + [model.with_settings(**settings) for settings in asked]
         earlier = [trial.early for _, trial in tried if trial.early is not None]
         bar, left = float(np.median(earlier)) if earlier else -math.inf, seconds - (time.monotonic() - started)
         limits = [math.inf if each is model else left for each in models]  # the defaults always finish
@@ -112,7 +112,7 @@ def tune(
     gain, at = max(finished, default=(None, 0))
     failed = sum(result.problem is not None for _, result in tried)
     trials = len(tried) if ranges else 0
-    best, stopped = tried[-at][0].settled(train) if ranges else model, len(tried) - len(finished) - failed
+    best, stopped = tried[-at][0].resolved(train) if ranges else model, len(tried) - len(finished) - failed
     return Tuned(best, gain, trials, stopped, failed, time.monotonic() - started, tried[-at][1].tally)
 
 

@@ -65,20 +65,18 @@ class Csr(NamedTuple):
         kept = np.flatnonzero(keep)
         return Csr(np.searchsorted(kept, self.indptr).astype(np.int32), self.indices[kept], self.data[kept], self.width)
 
-    def entries(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
-        """The index pointer of these rows alone, and where their entries stand. Row -1 is empty."""
-        if len(rows) == 1 and rows[0] >= 0:  # one request: a slice spares a dozen array operations
-            start, stop = self.indptr[rows[0] : rows[0] + 2].tolist()
-            return np.array([0, stop - start], np.int32), slice(start, stop)
-        starts = self.indptr[rows]
-        lengths = np.where(rows >= 0, self.indptr[rows + 1] - starts, 0)
-        indptr = np.zeros(len(rows) + 1, np.int32)
-        np.cumsum(lengths, out=indptr[1:])
-        return indptr, np.repeat(starts - indptr[:-1].astype(np.intp), lengths) + np.arange(indptr[-1])
-
     def take(self, rows: np.ndarray) -> "Csr":
-        indptr, entries = self.entries(rows)
+        """These rows. Row -1 is empty."""
+        indptr, entries = runs(self.indptr, rows)
         return Csr(indptr, self.indices[entries], self.data[entries], self.width)
+
+    def union(self, other: "Csr") -> "Csr":
+        """The cells of either, with ascending columns. One that both have holds the sum."""
+        parts = ((self.rows, other.rows), (self.indices, other.indices), (self.data, other.data))
+        rows, columns, values = map(np.concatenate, parts)
+        width = max(self.width, other.width)
+        order = np.argsort(rows.astype(np.int64) * width + columns, kind="stable").astype(np.int32)
+        return merge_sorted(Csr(self.indptr + other.indptr, columns, values, width), order, None, add=True)[0]
 
     def row_sums(self, values: np.ndarray) -> np.ndarray:
         """Per row, the float64 sum of a value given for each entry."""
@@ -106,6 +104,20 @@ class Csr(NamedTuple):
         return out
 
 
+def runs(
+    indptr: np.ndarray, rows: np.ndarray, lengths: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray | slice]:
+    """The index pointer of these rows alone, and where their entries stand: all, or the first `lengths` of each."""
+    if len(rows) == 1 and rows[0] >= 0 and lengths is None:  # one request: a slice spares a dozen array operations
+        start, stop = indptr[rows[0] : rows[0] + 2].tolist()
+        return np.array([0, stop - start], np.int32), slice(start, stop)
+    starts = indptr[rows]
+    lengths = np.where(rows >= 0, indptr[rows + 1] - starts if lengths is None else lengths, 0)
+    taken = np.zeros(len(rows) + 1, np.int32)
+    np.cumsum(lengths, out=taken[1:])
+    return taken, np.repeat(starts - taken[:-1].astype(np.intp), lengths) + np.arange(taken[-1])
+
+
 def group(keys: np.ndarray, n_keys: int, order: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort: where each key's run starts, and `order` (by default 0, 1, ...) sorted by its keys."""
     keys = plain(keys, np.int32)
@@ -128,13 +140,18 @@ def merge(
     A cell that comes several times holds the sum if `add`, or else the latest value.
     """
     starts, order = group(rows, shape[0], group(columns, shape[1])[1])
-    log = Csr(starts, plain(columns, np.int32), plain(values, np.float32), shape[1])
-    out = Csr(np.zeros_like(starts), np.empty_like(log.indices), np.empty_like(log.data), shape[1])
+    return merge_sorted(Csr(starts, columns, values, shape[1]), order, times, add)
+
+
+def merge_sorted(log: Csr, order: np.ndarray, times: np.ndarray | None, add: bool) -> tuple[Csr, np.ndarray | None]:
+    """`merge`, given the `order` that sorts the entries by row and then column. `log.indptr` points into that."""
+    log = Csr(log.indptr, plain(log.indices, np.int32), plain(log.data, np.float32), log.width)
+    out = Csr(np.zeros_like(log.indptr), np.empty_like(log.indices), np.empty_like(log.data), log.width)
     clock = np.zeros(0, np.int64) if times is None else plain(times, np.int64)
     latest = np.empty_like(clock)
     _merge(log, order, clock, add, out, latest)
     cells = out.indptr[-1]
-    return Csr(out.indptr, out.indices[:cells], out.data[:cells], shape[1]), None if times is None else latest[:cells]
+    return Csr(out.indptr, out.indices[:cells], out.data[:cells], log.width), None if times is None else latest[:cells]
 
 
 def _starts(keys: np.ndarray, n_keys: int) -> np.ndarray:

@@ -4,20 +4,28 @@ import numpy as np
 
 from konomi.kernels import pool
 from konomi.kernels.csr import Csr, group
-from konomi.kernels.jit import index, kernel
+from konomi.kernels.jit import index, kernel, plain
 
 
-def in_time_order(indptr: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The entries' positions, sorted by time within each row."""
-    order = np.arange(len(times), dtype=np.int32)
-    _sort_rows(indptr, times, order, np.empty_like(order))
+def sort_rows(indptr: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """The entries' positions, sorted within each row by int64 `keys`. Equal keys keep their order."""
+    order = np.arange(len(keys), dtype=np.int32)
+    _sort_rows(indptr, keys, order, np.empty_like(order))
     return order
+
+
+def by_user_and_time(users: np.ndarray, n_users: int, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Where each user's rows start, and all rows by user, then time. Equal times keep their order."""
+    indptr, order = group(users, n_users)
+    if times is not None:
+        _sort_rows(indptr, plain(times, np.int64), order, np.empty_like(order))
+    return indptr, order
 
 
 def steps_back(indptr: np.ndarray, times: np.ndarray) -> np.ndarray:
     """For each entry, the number of later entries in its row, plus half of the others at the same time."""
     out = np.empty(len(times), np.float32)
-    _steps_back(indptr, times, in_time_order(indptr, times), out)
+    _steps_back(indptr, times, sort_rows(indptr, times), out)
     return out
 
 
@@ -27,7 +35,7 @@ def successors(matrix: Csr, times: np.ndarray, window: int, lag: float, back: fl
     A j that came before i adds `back` times as much. Among n entries at one time, any two are taken to be n / 3 steps
     apart, as on average they would be, and either way round with equal odds.
     """
-    order = in_time_order(matrix.indptr, times)
+    order = sort_rows(matrix.indptr, times)
     ordered = Csr(matrix.indptr, matrix.indices[order], np.empty_like(matrix.data), matrix.width)
     _steps_back(matrix.indptr, times[order], np.arange(len(order), dtype=np.int32), ordered.data)
     starts, places = group(ordered.indices, matrix.width)
@@ -47,7 +55,10 @@ def successors(matrix: Csr, times: np.ndarray, window: int, lag: float, back: fl
 def _sort_rows(indptr: np.ndarray, times: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
     for row in range(len(indptr) - 1):
         start, stop, run = indptr[row] + 0, indptr[row + 1] + 0, 1
-        while run < stop - start:  # a merge sort, from runs of one
+        rising = start + 1
+        while rising < stop and times[index(order[rising - 1])] <= times[index(order[rising])]:
+            rising += 1
+        while rising < stop and run < stop - start:  # a merge sort, from runs of one; most logs come sorted
             for left in range(start, stop, 2 * run):
                 middle, end = min(left + run, stop), min(left + 2 * run, stop)
                 a, b = left, middle

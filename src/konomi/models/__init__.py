@@ -19,10 +19,11 @@ from konomi.models.ncf import NCF
 from konomi.models.next_item import NextItem
 from konomi.models.nmf import NMF
 from konomi.models.pca import PCA
+from konomi.models.queries import Queries
 from konomi.models.rp3beta import RP3Beta
 from konomi.models.scorers.base import Scorer
 from konomi.models.svd import SVD
-from konomi.models.training import Context, Histories, Training
+from konomi.models.training import Context, Training
 
 _MODELS: list[type[Model]] = [
     Random,
@@ -50,7 +51,7 @@ _MODELS: list[type[Model]] = [
 ]
 REGISTRY = {model.name: model for model in _MODELS}
 
-__all__ = ["REGISTRY", "Context", "Histories", "Model", "Scorer", "Search", "Training", "parse", "setting"]
+__all__ = ["REGISTRY", "Context", "Model", "Queries", "Scorer", "Search", "Training", "parse", "setting"]
 __all__ += [model.__name__ for model in _MODELS]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -26,17 +26,23 @@ class Search:
     choices: tuple[Any, ...] = ()
     needs: Literal["times", "attributes", "ratings"] | None = None
     per_span: bool = False  # the bounds are shares of the log's span, and the setting is in days
+    start: Any = None  # where tuning starts, if not at the default
+    early: bool = False  # it often matters most, so it is tried before the others
+    costly: bool = False  # the work grows with it, so the range shrinks where a log cannot pay for its top
+    off_at_high: bool = False  # the setting's None is the limit beyond `high`
 
     def on(self, train: Training) -> "Search | None":
         """This range for one log, or None where the setting makes no difference."""
         has = {
-            "times": train.days > 0,
+            "times": train.ordered,
             "attributes": bool(train.item_features or train.user_features),
             "ratings": train.kind == "ratings",
         }
         if self.needs and not has[self.needs]:
             return None
-        return Search(self.low * train.days, self.high * train.days) if self.per_span else self
+        if self.per_span:
+            return replace(self, low=self.low * train.days, high=self.high * train.days, per_span=False)
+        return self
 
 
 def setting(default: Any, help: str, **bounds: Any) -> Any:
@@ -92,15 +98,15 @@ class Model(BaseModel):
 
     def reads(self, train: Training) -> Input:
         """What the model takes from each row: its `input` setting, if it has one and that is set."""
-        return getattr(self, "input", None) or ("ratings" if self.kinds == ("ratings",) else "presence")
+        return getattr(self, "input", None) or ("ratings" if self.kinds == ("ratings",) else train.usual_input)
 
     def estimates(self, train: Training) -> bool:
         """Whether the scores are estimated ratings."""
         return self.reads(train) == "ratings"
 
-    def describes(self, train: Training) -> bool:
-        """Whether items are scored from their attributes, so that they need no training rows."""
-        return False
+    def described(self, train: Training) -> np.ndarray:
+        """Per item: the model scores it from its attributes or text, so that it needs no training rows."""
+        return np.zeros(train.n_items, bool)
 
     def floor(self, train: Training) -> int:
         """`min_item_count`, with its default worked out."""
@@ -129,26 +135,28 @@ class Model(BaseModel):
         """The ranges to tune on this log, for estimating ratings or for ranking."""
         ranges = {key: found for key, declared in self.searched().items() if (found := declared.on(train))}
         if "input" in ranges:
-            varied = train.scale[0] < train.scale[1] or train.matrix.data.max() > train.scale[1]  # counts can tell
-            usable = _INPUTS["events"][: 1 + varied] if train.kind == "events" else _INPUTS["ratings"]
-            choices = [each for each in ranges["input"].choices if each in usable]
-            ranges["input"] = Search(choices=("ratings",) if for_ratings and "ratings" in choices else tuple(choices))
+            usable = _inputs_to_try(train, for_ratings)
+            choices = [each for each in ranges["input"].choices if each in usable] or [self.reads(train)]
+            ranges["input"] = replace(ranges["input"], choices=tuple(choices), early=True)
         return ranges
 
-    def aimed(self, train: Training, for_ratings: bool) -> Self:
-        """Where tuning starts: the defaults, with an `input` that it would consider for this purpose."""
-        inputs = self.search(train, for_ratings).get("input")
-        return self if not inputs or self.reads(train) in inputs.choices else self.but(input=inputs.choices[0])
+    def initial_settings(self, train: Training, for_ratings: bool) -> Self:
+        """Where tuning starts: each range's `start`, and an `input` that it would consider for this purpose."""
+        ranges = self.search(train, for_ratings)
+        starts = {key: each.start for key, each in ranges.items() if each.start is not None}
+        if "input" in ranges and self.reads(train) not in ranges["input"].choices:
+            starts["input"] = ranges["input"].choices[0]
+        return self.with_settings(**starts)
 
-    def settled(self, train: Training) -> Self:
+    def resolved(self, train: Training) -> Self:
         """With the defaults that follow the log worked out."""
-        return self.but(input=self.reads(train)) if "input" in type(self).model_fields else self
+        return self.with_settings(input=self.reads(train)) if "input" in type(self).model_fields else self
 
     def companions(self, train: Training) -> "list[Model]":
         """Variants that see the log differently enough to be worth a place beside this one in a blend."""
         return []
 
-    def but(self, **settings: Any) -> Self:
+    def with_settings(self, **settings: Any) -> Self:
         """A copy with some settings changed."""
         return type(self)(**{key: getattr(self, key) for key in self.model_fields_set} | settings)
 
@@ -165,7 +173,15 @@ class Model(BaseModel):
         """The same model with a spec that is not a bare name, which would be tuned."""
         tunable = list(self.searched())
         shown = [key for key in tunable if getattr(self, key) is not None] or tunable
-        return self if self.model_fields_set else self.but(**{key: getattr(self, key) for key in shown})
+        return self if self.model_fields_set else self.with_settings(**{key: getattr(self, key) for key in shown})
+
+
+def _inputs_to_try(train: Training, for_ratings: bool) -> tuple[str, ...]:
+    if train.kind == "ratings":
+        return ("ratings",) if for_ratings else _INPUTS["ratings"]
+    if train.weighted:
+        return ("counts",)
+    return ("presence", "counts") if np.ptp(train.matrix.data) else ("presence",)
 
 
 def as_text(value: Any) -> str:
@@ -187,7 +203,7 @@ Sets = Annotated[
 ]
 Recency = Annotated[
     float | None,
-    Search(2, 300, needs="times"),
+    Search(2, 300, needs="times", early=True, off_at_high=True),
     Field(gt=0, description="A history item weighs exp(-steps back / recency). By default all weigh the same."),
 ]
 Factor = Annotated[int, Field(ge=1, le=4096, description="The length of each user's and each item's vector.")]

@@ -4,8 +4,9 @@ from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
+from konomi.data.times import DAY
 from konomi.models.base import Cost, Model, Search, setting
-from konomi.models.scorers.plain import Chart, Habits, Noise
+from konomi.models.scorers.plain import Chart, Noise, RepeatScores
 from konomi.models.training import Context, Training
 
 
@@ -13,6 +14,9 @@ class Random(Model):
     """Seeded noise: the floor that any model must clear."""
 
     cost: ClassVar[Cost] = "trivial"
+
+    def described(self, train: Training) -> np.ndarray:
+        return np.ones(train.n_items, bool)
 
     def fit(self, train: Training, context: Context) -> Noise:
         return Noise(context.seed())
@@ -24,7 +28,8 @@ class Popular(Model):
     cost: ClassVar[Cost] = "trivial"
 
     def fit(self, train: Training, context: Context) -> Chart:
-        return Chart(train.counts.astype(np.float32))
+        sums = train.matrix.column_sums(train.read("counts").data) if train.weighted else train.counts
+        return Chart(sums.astype(np.float32))
 
 
 class Trending(Model):
@@ -37,13 +42,15 @@ class Trending(Model):
     )
 
     def unsuited(self, train: Training) -> str | None:
-        return "needs times, and this log has none" if train.times is None else None
+        if train.times is None:
+            return "needs times, and this log has none"
+        return None if train.timeline else "needs times that all users share, and this log only numbers each one's rows"
 
-    def settled(self, train: Training) -> Self:
-        return self.but(half_life=self.half_life or float(f"{0.03 * train.days:.3g}") or 1)
+    def resolved(self, train: Training) -> Self:
+        return self.with_settings(half_life=self.half_life or float(f"{0.03 * train.days:.3g}") or 1)
 
     def fit(self, train: Training, context: Context) -> Chart:
-        weights = train.faded(self.settled(train).half_life or 1)
+        weights = train.faded(self.resolved(train).half_life or 1) * train.read(train.usual_input).data
         return Chart(train.matrix.column_sums(weights).astype(np.float32))
 
 
@@ -75,8 +82,8 @@ class BuyAgain(Model):
         reason = None if train.repeats else "only recommends what the user already has; add --repeats"
         return super().unsuited(train) or reason
 
-    def fit(self, train: Training, context: Context) -> Habits:
-        return Habits(self.half_life or train.days / 4 or 1.0)
+    def fit(self, train: Training, context: Context) -> RepeatScores:
+        return RepeatScores((self.half_life or train.days / 4 or 1.0) * train.day / DAY)
 
 
 def item_means(train: Training, shrinkage: float = 0) -> np.ndarray:

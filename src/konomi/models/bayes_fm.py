@@ -4,14 +4,15 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from konomi.data.times import DAY
 from konomi.kernels import gibbs
 from konomi.kernels.csr import group
 from konomi.kernels.simd import padded
 from konomi.models.base import Epochs, Model, setting
 from konomi.models.fm import fold, identity, joined
-from konomi.models.scorers.dated import Dated
 from konomi.models.scorers.factors import rating_factors, with_biases
-from konomi.models.training import DAY, Context, Features, Training
+from konomi.models.scorers.temporal import TemporalFactors
+from konomi.models.training import Context, Features, Training
 
 _FEW_LEVELS = 11
 _UNSURE = 0.15  # the variance of a latent estimate, about what the sampler shows on held-out ratings
@@ -22,7 +23,7 @@ class BayesFM(Model):
 
     Features are the user, the item, the day, the user's set of items, the item's set of users (members weighted
     1/sqrt(size)) and any attributes, each group with a prior of its own: Bayesian timeSVD++ (Rendle 2012; Rendle, Zhang
-    and Koren 2019). Lists leave the day out, and a day that training never saw counts as an average one.
+    and Koren 2019). Lists, and days that training never saw, take an average day.
     """
 
     name = "bayes-fm"
@@ -39,8 +40,8 @@ class BayesFM(Model):
     side: bool = setting(True, "Use the attributes of users and items, if there are any.")
     link: Literal["probit", "linear"] | None = setting(None, "By default ordered probit on a scale of up to 11 values.")
 
-    def describes(self, train: Training) -> bool:
-        return self.side
+    def described(self, train: Training) -> np.ndarray:
+        return train.has_attributes & self.side
 
     def unsuited(self, train: Training) -> str | None:
         if self.link == "probit" and not 2 <= len(np.unique(train.matrix.data)) <= 101:
@@ -58,11 +59,11 @@ class BayesFM(Model):
         per_row = 4 * (self.factors + 8) * (gibbs.depth(self.factors) + 4 * self._samples(train))
         return 90 * train.n_rows + per_row * (train.n_users + train.n_items)
 
-    def fit(self, train: Training, context: Context) -> Dated:
+    def fit(self, train: Training, context: Context) -> TemporalFactors:
         from konomi.kernels import probit  # it brings SciPy, which a model file's reader can do without
 
         rng, factors, epochs, threads = context.rng, self.factors, self._epochs(train), context.threads
-        dated = self.days and train.days >= 1 and train.times is not None
+        dated = self.days and train.clock and train.days >= 1 and train.times is not None
         days, day_of = np.unique(train.times // DAY, return_inverse=True) if dated else (np.zeros(0, np.int64), None)  # type: ignore[operator]
         keys = [train.matrix.rows, train.matrix.indices, np.zeros(train.n_rows, np.int32) if day_of is None else day_of]
         features = [*self._features(train), identity(max(len(days), 1))]
@@ -182,7 +183,9 @@ def _keep(blocks: list[gibbs.Block], means: list[np.ndarray], share: float) -> N
         mean += share * table
 
 
-def _scorer(train: Training, states: list[np.ndarray], days: np.ndarray, grid: np.ndarray, curve: np.ndarray) -> Dated:
+def _scorer(
+    train: Training, states: list[np.ndarray], days: np.ndarray, grid: np.ndarray, curve: np.ndarray
+) -> TemporalFactors:
     """The mean over the kept states, as one set of wider factors, scaled to be near the ratings' own units."""
     low, high = np.interp([-0.5, 0.5], grid, curve)
     slope, centre = max(high - low, 1e-6), (low + high) / 2
@@ -192,4 +195,6 @@ def _scorer(train: Training, states: list[np.ndarray], days: np.ndarray, grid: n
     )
     factors = rating_factors(train, *with_biases(p, q, a, centre + b), p.shape[1])
     day_vectors = np.column_stack([d, c])[: len(days)].astype(np.float32)
-    return Dated(factors, days, day_vectors, (centre + slope * grid).astype(np.float32), curve.astype(np.float32))
+    return TemporalFactors(
+        factors, days, day_vectors, (centre + slope * grid).astype(np.float32), curve.astype(np.float32)
+    )

@@ -9,8 +9,9 @@ from pydantic import SerializeAsAny, model_validator
 from konomi.kernels import mixing, topk
 from konomi.kernels.csr import Csr
 from konomi.models.base import Model, setting
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Scores, Shape, at
-from konomi.models.training import Context, Histories, Input, Training
+from konomi.models.training import Context, Input, Training
 
 POOL = 40
 _CANDIDATES = 25
@@ -47,7 +48,7 @@ class Blend(Model):
         own = weights[: each * len(self.members)].reshape(-1, each)
         kept = (np.count_nonzero(own, axis=1) > 0) | (not own.any())
         members = tuple(member for member, keep in zip(self.members, kept, strict=True) if keep)
-        return self.but(members=members, weights=(*own[kept].ravel().tolist(), *weights[own.size :].tolist()))
+        return self.with_settings(members=members, weights=(*own[kept].ravel().tolist(), *weights[own.size :].tolist()))
 
     def reads(self, train: Training) -> Input:
         return "ratings" if len(self.weights) == len(self.members) else "presence"
@@ -60,8 +61,8 @@ class Blend(Model):
                 return f"is a mean of estimated ratings, which its member {member.name} does not give"
         return None if self.members else "has no members; give the bare name blend to have them learned"
 
-    def describes(self, train: Training) -> bool:
-        return any(member.describes(train) for member in self.members)
+    def described(self, train: Training) -> np.ndarray:
+        return np.any([member.described(train) for member in self.members], axis=0)
 
     def memory(self, train: Training) -> int:
         sizes = [member.memory(train) for member in self.members] or [0]
@@ -85,7 +86,7 @@ class Blend(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class _Team(Scorer):
+class Ensemble(Scorer):
     members: tuple[Scorer, ...]
 
     def vectors(self) -> np.ndarray | None:
@@ -96,25 +97,25 @@ class _Team(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class Average(_Team):
+class Average(Ensemble, tag="Average"):
     weights: Annotated[np.ndarray, Shape("weights")]
 
     def __post_init__(self) -> None:
         if len(self.weights) != len(self.members):
             raise ValueError("the weights do not match the members")
 
-    def score(self, block: Histories) -> np.ndarray:
-        total = np.zeros((len(block.users), block.matrix.width), np.float32)
+    def score(self, block: Queries) -> np.ndarray:
+        total = np.zeros((len(block), block.matrix.width), np.float32)
         for member, weight in zip(self.members, self.weights, strict=True):
             total += weight * member.score(block)
         return total
 
-    def estimate(self, block: Histories, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
+    def estimate(self, block: Queries, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
         return self.weights @ np.array([member.estimate(block, pairs, times) for member in self.members])
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(_Team):
+class Mixture(Ensemble, tag="Mixture"):
     """Weights come in pairs: a constant, and a slope on the history's log length less `typical`."""
 
     weights: Annotated[np.ndarray, Shape("weights")]  # for each member's z and its root, then for each trait
@@ -126,7 +127,7 @@ class Mixture(_Team):
         if len(self.weights) != 4 * len(self.members) + 2 * len(self.traits) or len(self.centres) != len(self.members):
             raise ValueError("the weights do not match the members")
 
-    def score(self, block: Histories) -> np.ndarray:
+    def score(self, block: Queries) -> np.ndarray:
         weights = self._lengths(block) @ self.weights.reshape(-1, 2).T
         total = weights[:, 2 * len(self.members) :] @ self.traits
         for place in range(len(self.members)):
@@ -135,7 +136,7 @@ class Mixture(_Team):
                 mixing.add(total, scores, _best(scores, block.matrix)[1], mine)
         return total
 
-    def examples(self, block: Histories, extra: np.ndarray, repeats: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def examples(self, block: Queries, extra: np.ndarray, repeats: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Candidates as (row, item) pairs, and for each what the weights multiply.
 
         They are `extra` (rows x some), each member's and each trend's best, and with `repeats` the history too.
@@ -154,11 +155,11 @@ class Mixture(_Team):
         features = np.column_stack([*terms, *self.traits[:, items]])[..., None] * self._lengths(block)[rows, None]
         return rows, items, features.reshape(len(rows), len(self.weights))
 
-    def _scores(self, place: int, block: Histories) -> Scores:
+    def _scores(self, place: int, block: Queries) -> Scores:
         scores = self.members[place].score(block)
         return scores - self.centres[place] if self.centres[place] else scores
 
-    def _lengths(self, block: Histories) -> np.ndarray:
+    def _lengths(self, block: Queries) -> np.ndarray:
         excess = np.log(np.maximum(block.matrix.lengths, 1)) - self.typical
         return np.column_stack([np.ones(len(excess)), excess.clip(-3, 3)]).astype(np.float32)
 
@@ -176,7 +177,11 @@ def _traits(train: Training) -> np.ndarray:
     """The logs of popularity, of the count that fades over 0.3%, 1% and 6% of the span, and of the share of likes."""
     matrix, liked = train.matrix, train.matrix.data >= np.float32(train.liked)
     traits = np.zeros((TRAITS, train.n_items), np.float32)
-    trends = [matrix.column_sums(train.faded(share * train.days)) for share in (0.003, 0.01, 0.06) if train.days]
+    trends = [
+        matrix.column_sums(train.faded(share * train.days))
+        for share in (0.003, 0.01, 0.06)
+        if train.timeline and train.days
+    ]
     for row, counts in enumerate([train.counts, *trends]):
         traits[row] = np.log(counts / counts.mean() + 0.1) / 4
     if liked.any():

@@ -23,8 +23,8 @@ class BPR(Model):
     input: Annotated[Literal["presence", "liked"] | None, Search(choices=("presence", "liked"))] = setting(
         None, "What to learn from: every row alike (the default), or liked ratings only."
     )
-    factors: Annotated[Factor, Search(15, 127)] = 63
-    epochs: Annotated[Epochs, Search(20, 150)] = 50
+    factors: Annotated[Factor, Search(15, 127, costly=True)] = 63
+    epochs: Annotated[Epochs, Search(20, 150, costly=True)] = 50
     learning_rate: Annotated[Rate, Search(0.01, 0.1)] = 0.03
     l2: Annotated[Penalty, Search(0.002, 0.05)] = 0.01
 

@@ -23,10 +23,10 @@ class Content(Model):
     recency: Recency = None
 
     def reads(self, train: Training) -> Input:
-        return self.input or "liked"
+        return self.input or ("counts" if train.weighted else "liked")
 
-    def describes(self, train: Training) -> bool:
-        return True
+    def described(self, train: Training) -> np.ndarray:
+        return train.has_attributes
 
     def unsuited(self, train: Training) -> str | None:
         return super().unsuited(train) if train.item_features else "needs item attributes; give a table with --items"
@@ -41,7 +41,7 @@ class Content(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class Profiles(ItemWeights):
+class Profiles(ItemWeights, tag="Profiles"):
     """Item weights W = T Tᵀ, kept as their two halves."""
 
     terms: Annotated[Csr, Shape("items terms")]

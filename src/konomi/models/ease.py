@@ -25,28 +25,25 @@ class EASE(Model):
     l2: Annotated[float | None, Search(20, 10_000)] = setting(
         None, "The penalty on large weights. By default 35 times the root of the mean rows per item.", ge=0.01
     )
-    dropout: Annotated[float, Search(0, 0.7)] = setting(
+    dropout: Annotated[float, Search(0, 0.7, start=0.3)] = setting(
         0, "Learn as if this share of each history were hidden. It penalises popular items more.", ge=0, le=0.99
     )
-    damping: Annotated[float, Search(0, 1)] = setting(
+    damping: Annotated[float, Search(0, 1, start=0.3)] = setting(
         0, "A user counts as their number of rows to the minus this power, so that a few do not dominate.", ge=0, le=2
     )
     recency: Recency = None
     max_items: int = setting(16_000, "Only this many of the most popular items are covered.", ge=1)
 
-    def aimed(self, train: Training, for_ratings: bool) -> Self:
-        return self.but(dropout=0.3, damping=0.3)
-
-    def settled(self, train: Training) -> Self:
-        return self.but(input=self.reads(train), l2=self._l2(train))
+    def resolved(self, train: Training) -> Self:
+        return self.with_settings(input=self.reads(train), l2=self._l2(train))
 
     def companions(self, train: Training) -> list[Model]:
         """Likes and lasting tastes beside the current visit, or the other way round."""
         if train.kind != "ratings":
             return []
         if self.reads(train) == "liked":
-            return [self.but(input="presence", recency=self.recency and min(self.recency, 10))]
-        return [self.but(input="liked", recency=self.recency and round(6 * self.recency, 1))]
+            return [self.with_settings(input="presence", recency=self.recency and min(self.recency, 10))]
+        return [self.with_settings(input="liked", recency=self.recency and round(6 * self.recency, 1))]
 
     def memory(self, train: Training) -> int:
         return 4 * self._size(train) ** 2 + 4 * train.n_users**2 * self._few_users(train) + 16 * train.n_rows

@@ -27,8 +27,8 @@ class FM(Model):
     input: Annotated[Input | None, Search(choices=("ratings", "presence", "liked"))] = setting(
         None, "What to learn from. By default ratings where there are some, else presence."
     )
-    factors: Annotated[Factor, Search(8, 64)] = 32
-    epochs: Annotated[Epochs, Search(10, 40)] = 20
+    factors: Annotated[Factor, Search(8, 64, costly=True)] = 32
+    epochs: Annotated[Epochs, Search(10, 40, costly=True)] = 20
     learning_rate: Annotated[Rate, Search(0.02, 0.3)] = 0.1
     l2: Annotated[Penalty | None, Search(0.003, 0.2)] = setting(
         None, "The penalty on large weights. By default 0.1 on ratings and 0.02 otherwise."
@@ -41,8 +41,8 @@ class FM(Model):
     def reads(self, train: Training) -> Input:
         return self.input or ("ratings" if train.kind == "ratings" else "presence")
 
-    def describes(self, train: Training) -> bool:
-        return self.side
+    def described(self, train: Training) -> np.ndarray:
+        return train.has_attributes & self.side
 
     def work(self, train: Training) -> float:
         return train.n_rows * self.epochs * (80 + 2 * self.factors) * (3 if self.side else 1)

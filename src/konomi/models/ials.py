@@ -21,15 +21,15 @@ class IALS(Model):
     cost = "heavy"
 
     input: Sets = None
-    factors: Annotated[Factor, Search(8, 256)] = 64
+    factors: Annotated[Factor, Search(8, 256, costly=True)] = 64
     epochs: Epochs = 10
     l2: Annotated[Penalty, Search(0.0005, 0.05)] = 0.01
     alpha0: Annotated[float | None, Search(0.002, 2)] = setting(
         None, "The weight of the pairs that are not in the log. By default the root of the share that are.", gt=0
     )
 
-    def settled(self, train: Training) -> Self:
-        return self.but(input=self.reads(train), alpha0=self._alpha0(train))
+    def resolved(self, train: Training) -> Self:
+        return self.with_settings(input=self.reads(train), alpha0=self._alpha0(train))
 
     def reads(self, train: Training) -> Input:
         return self.input or ("counts" if train.kind == "events" else "presence")

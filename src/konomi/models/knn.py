@@ -1,5 +1,6 @@
 """Nearest neighbours, by user and by item."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, Self, cast
 
 import numpy as np
@@ -10,7 +11,7 @@ from konomi.models.base import Model, Recency, Search, setting
 from konomi.models.bias import biases
 from konomi.models.scorers import votes
 from konomi.models.scorers.base import Scorer
-from konomi.models.scorers.peers import Peers, SetSimilarity, bm25, sizes
+from konomi.models.scorers.user_neighbors import SetSimilarity, UserNeighbors, bm25, sizes
 from konomi.models.scorers.weights import SparseWeights
 from konomi.models.training import Context, Input, Training
 
@@ -40,7 +41,7 @@ class _Knn(Model):
 
     def reads(self, train: Training) -> Input:
         on_ratings = train.kind == "ratings" and self.similarity not in _FOR_SETS[1:]
-        return self.input or ("ratings" if on_ratings else "presence")
+        return self.input or ("ratings" if on_ratings else train.usual_input)
 
     def unsuited(self, train: Training) -> str | None:
         usable = _FOR_RATINGS if self.estimates(train) else _FOR_SETS
@@ -56,15 +57,16 @@ class _Knn(Model):
             ranges.pop("recency", None)
             return ranges | {"similarity": Search(choices=_FOR_RATINGS[:3]), "k": Search(10, 150)}
         ranges.pop("centering", None)
-        return ranges | {"input": Search(choices=tuple(each for each in ranges["input"].choices if each != "ratings"))}
+        inputs = tuple(each for each in ranges["input"].choices if each != "ratings")
+        return ranges | {"input": replace(ranges["input"], choices=inputs)}
 
-    def settled(self, train: Training) -> Self:
+    def resolved(self, train: Training) -> Self:
         if self.estimates(train):
-            return super().settled(train)
-        similarity, k, shrinkage = self._resolved(train)
-        return self.but(input=self.reads(train), similarity=similarity, k=k, shrinkage=shrinkage)
+            return super().resolved(train)
+        similarity, k, shrinkage = self._neighborhood(train)
+        return self.with_settings(input=self.reads(train), similarity=similarity, k=k, shrinkage=shrinkage)
 
-    def _resolved(self, train: Training) -> tuple[str, int, float]:
+    def _neighborhood(self, train: Training) -> tuple[str, int, float]:
         similarity, k, shrinkage = ("pearson_baseline", 40, 100) if self.estimates(train) else ("cosine", 100, 10)
         return (
             self.similarity or similarity,
@@ -93,11 +95,13 @@ class UserKNN(_Knn):
         return 14 * train.n_rows + 16 * train.n_users
 
     def fit(self, train: Training, context: Context) -> Scorer:
-        (similarity, k, shrinkage), input = self._resolved(train), self.reads(train)
+        (similarity, k, shrinkage), input = self._neighborhood(train), self.reads(train)
         if input != "ratings":
             rows, measure = train.read(input), cast(SetSimilarity, similarity)
             columns = (bm25(rows) if measure == "bm25" else rows).transpose()
-            return Peers(rows, columns, sizes(rows, measure), measure, k, shrinkage, input, train.liked, self.recency)
+            return UserNeighbors(
+                rows, columns, sizes(rows, measure), measure, k, shrinkage, input, train.liked, self.recency
+            )
         baseline, deviation = biases(train)[1], float(train.matrix.data.std()) or 1.0
         base = baseline if self.centering == "baseline" else np.full(train.n_items, train.mean, np.float32)
         return votes.UserVotes(
@@ -120,15 +124,15 @@ class ItemKNN(_Knn):
     def work(self, train: Training) -> float:
         if self.estimates(train):
             return 3 * co_occurrences(train) + 0.5 * train.n_rows * train.n_items
-        return co_occurrences(train) + sparse_work(train, self._resolved(train)[1])
+        return co_occurrences(train) + sparse_work(train, self._neighborhood(train)[1])
 
     def memory(self, train: Training) -> int:
         if self.estimates(train):  # about half of the pairs that meet agree, and each is held twice while stacking
             return 30 * train.n_rows + 8 * pairs_met(train)
-        return sparse_memory(train, self._resolved(train)[1])
+        return sparse_memory(train, self._neighborhood(train)[1])
 
     def fit(self, train: Training, context: Context) -> Scorer:
-        (similarity, k, shrinkage), input = self._resolved(train), self.reads(train)
+        (similarity, k, shrinkage), input = self._neighborhood(train), self.reads(train)
         if input != "ratings":
             weights = similar_rows(
                 train.read(input).transpose(), cast(SetSimilarity, similarity), k, shrinkage, context

@@ -20,8 +20,8 @@ class MF(Model):
 
     kinds: ClassVar[tuple[str, ...]] = ("ratings",)
 
-    factors: Annotated[Factor, Search(4, 128)] = 100
-    epochs: Annotated[Epochs, Search(20, 300)] = 20
+    factors: Annotated[Factor, Search(4, 128, costly=True)] = 100
+    epochs: Annotated[Epochs, Search(20, 300, costly=True)] = 20
     learning_rate: Annotated[Rate, Search(0.004, 0.04)] = 0.005
     l2: Annotated[Penalty, Search(0.015, 0.2)] = 0.02
     biases: bool = setting(True, "With false, the estimate is p·q alone.")

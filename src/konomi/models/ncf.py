@@ -22,9 +22,9 @@ class NCF(Model):
     kinds: ClassVar[tuple[str, ...]] = ("ratings",)
     cost = "heavy"
 
-    factors: Annotated[Factor, Search(4, 32)] = 8
+    factors: Annotated[Factor, Search(4, 32, costly=True)] = 8
     hidden: int = setting(32, "The units in each network's hidden layer.", ge=1, le=4096)
-    epochs: Annotated[Epochs, Search(10, 60)] = 20
+    epochs: Annotated[Epochs, Search(10, 60, costly=True)] = 20
     learning_rate: Annotated[Rate, Search(0.003, 0.03)] = 0.01
     l2: Annotated[Penalty, Search(0.05, 5)] = 1.0
     dropout: Annotated[float, Search(0.1, 0.7)] = setting(0.3, "The share of inputs hidden at each step.", ge=0, lt=1)
@@ -41,6 +41,6 @@ class NCF(Model):
         return train.n_rows * (80 + 24 * self.factors // BATCHES) + weights
 
     def fit(self, train: Training, context: Context) -> Network:
-        from konomi.models.towers import learn
+        from konomi.models.torch.ncf import learn
 
         return learn(self, train, context)

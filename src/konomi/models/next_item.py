@@ -21,7 +21,7 @@ class NextItem(Model):
 
     name = "next-item"
 
-    recency: Annotated[Recency, Search(1.5, 40)] = 4
+    recency: Annotated[Recency, Search(1.5, 40, early=True)] = 4
     lag: Annotated[float, Search(2, 30)] = setting(10, "In steps: how fast a successor's weight fades.", ge=0.5, le=100)
     back: Annotated[float, Search(0, 1)] = setting(0.3, "The weight of predecessors against successors.", ge=0, le=1)
     beta: Annotated[float, Search(0, 0.5)] = setting(0.2, "The power of the penalty on popularity.", ge=0, le=4)
@@ -36,9 +36,9 @@ class NextItem(Model):
             return []
         longer, shorter = round(6 * self.recency, 1), round(self.recency / 2, 2)
         return [
-            self.but(recency=longer, back=0.7),
-            self.but(recency=longer, back=0),
-            self.but(recency=shorter, back=0, beta=0.5),
+            self.with_settings(recency=longer, back=0.7),
+            self.with_settings(recency=longer, back=0),
+            self.with_settings(recency=shorter, back=0, beta=0.5),
         ]
 
     def work(self, train: Training) -> float:
@@ -57,4 +57,4 @@ class NextItem(Model):
         weights = products.nearest(
             identity(train.n_items).matrix, following, sizes, self.k, own=own, threads=context.threads
         )
-        return SparseWeights("presence", train.liked, self.recency, weights)
+        return SparseWeights(self.reads(train), train.liked, self.recency, weights)

@@ -18,8 +18,8 @@ class NMF(Model):
     2001; Luo et al. 2014). Ratings are first rescaled to end at 5, and raised to start at 1 if they reach 0.
     """
 
-    factors: Annotated[Factor, Search(3, 64)] = 30
-    epochs: Annotated[Epochs, Search(30, 200)] = 100
+    factors: Annotated[Factor, Search(3, 64, costly=True)] = 30
+    epochs: Annotated[Epochs, Search(30, 200, costly=True)] = 100
     l2: Annotated[Penalty, Search(0.02, 0.3)] = 0.1
     missing: Annotated[Literal["ignore", "zero"] | None, Search(choices=("zero", "ignore"), needs="ratings")] = setting(
         None, "Fit the observed cells only, or take the empty ones for 0. By default ignore; on events, zero."
@@ -27,6 +27,10 @@ class NMF(Model):
 
     def reads(self, train: Training) -> Input:
         return "ratings" if train.kind == "ratings" else "counts"
+
+    def estimates(self, train: Training) -> bool:
+        """Fitted to zeros as well, it predicts which cells are filled, not the ratings in them."""
+        return train.kind == "ratings" and self.missing != "zero"
 
     def unsuited(self, train: Training) -> str | None:
         if self.missing == "ignore" and train.kind == "events":

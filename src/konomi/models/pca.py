@@ -19,7 +19,7 @@ class PCA(Model):
 
     kinds: ClassVar[tuple[str, ...]] = ("ratings",)
 
-    factors: Annotated[Factor, Search(2, 48)] = 5
+    factors: Annotated[Factor, Search(2, 48, costly=True)] = 5
 
     def work(self, train: Training) -> float:
         return decomposition_work(train, self.factors)

@@ -19,7 +19,7 @@ class SVD(Model):
     input: Annotated[Input | None, Search(choices=("presence", "liked", "counts", "ratings"))] = setting(
         None, "What fills the matrix. By default presence: 1 for every row."
     )
-    factors: Annotated[Factor, Search(4, 128)] = 20
+    factors: Annotated[Factor, Search(4, 128, costly=True)] = 20
 
     def estimates(self, train: Training) -> bool:
         return False

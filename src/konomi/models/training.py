@@ -1,17 +1,20 @@
 """What a model learns from, and what it is handed while it learns."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from konomi.data import extremes
+from konomi.data.events import Events
+from konomi.data.times import DAY, STEP
 from konomi.kernels.csr import Csr
+from konomi.models.queries import Queries
 
 Input = Literal["ratings", "presence", "liked", "counts"]
 Shared = TypeVar("Shared")
-DAY = 86_400_000_000  # times are microseconds
 
 
 def read(matrix: Csr, input: Input, liked: float) -> Csr:
@@ -26,20 +29,6 @@ def read(matrix: Csr, input: Input, liked: float) -> Csr:
     return matrix.holding(1)
 
 
-class Histories(NamedTuple):
-    """What some users have rated or done: one row each, items ascending, repeated pairs merged."""
-
-    matrix: Csr  # users x items
-    times: np.ndarray | None  # int64 per entry
-    users: np.ndarray  # each one's row in training, or -1 if this is not the history that was trained on
-
-    def take(self, users: np.ndarray) -> "Histories":
-        """These rows of the training histories. User -1 has an empty one."""
-        indptr, entries = self.matrix.entries(users)
-        matrix = Csr(indptr, self.matrix.indices[entries], self.matrix.data[entries], self.matrix.width)
-        return Histories(matrix, None if self.times is None else self.times[entries], users)
-
-
 class Features(NamedTuple):
     """Encoded attributes of users or items."""
 
@@ -50,16 +39,39 @@ class Features(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Training rows as arrays. Every user has a row; an item without one is here for its attributes."""
+    """Training rows as arrays. Every user has a row; an item without one is here for its attributes or its text."""
 
     kind: Literal["ratings", "events"]
-    matrix: Csr  # users x items: the latest rating, or the summed counts
-    times: np.ndarray | None  # int64 per entry
+    queries: Queries  # every user with their whole history
     scale: tuple[float, float]
     liked: float  # the lowest value that counts as liked
     repeats: bool = False  # lists may hold what the user already has
     user_features: Features | None = None
     item_features: Features | None = None
+    item_ids: Any = ()  # the log's own, by row
+    item_texts: Callable[[], list[str]] | None = None  # per item: its name and description, or ""
+    clock: bool = True  # times are real ones, not just an order
+    timeline: bool = False  # different users' times compare, as positions within each history do not
+    event_weights: Mapping[str, float] = field(default_factory=dict)  # by type of event, in the order of their numbers
+    weighted: bool = False  # the user gave those weights
+
+    @property
+    def matrix(self) -> Csr:
+        """users x items: the latest rating, or the summed counts."""
+        return self.queries.matrix
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """The latest time of each entry of `matrix`."""
+        return self.queries.times
+
+    @property
+    def events(self) -> Events:
+        return self.queries.events
+
+    @property
+    def user_ids(self) -> list[Any]:
+        return self.queries.user_ids
 
     @property
     def n_users(self) -> int:
@@ -73,10 +85,6 @@ class Training:
     def n_rows(self) -> int:
         return len(self.matrix.data)
 
-    @property
-    def histories(self) -> Histories:
-        return Histories(self.matrix, self.times, np.arange(self.n_users, dtype=np.int32))
-
     @cached_property
     def counts(self) -> np.ndarray:
         """Training rows per item."""
@@ -87,23 +95,48 @@ class Training:
         return float(self.matrix.data.mean(dtype=np.float64))
 
     @cached_property
+    def period(self) -> tuple[int, int]:
+        """When the log starts and ends, whatever a few stray times say."""
+        return (0, 0) if self.times is None else extremes.usual_times(self.matrix.rows, self.times)
+
+    @property
+    def day(self) -> int:
+        """The unit of settings that are in days. Without a clock, it is one step of the order."""
+        return DAY if self.clock else STEP
+
+    @property
     def days(self) -> float:
-        """From the first row to the last: 0 without times, or if they are all the same."""
-        return 0.0 if self.times is None else float(np.ptp(self.times)) / DAY
+        """The length of `period`: 0 without times, or if they are all the same."""
+        return (self.period[1] - self.period[0]) / self.day
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the times put the events in any order."""
+        return self.days > 0
 
     @property
     def unit(self) -> float:
         """One star, were the scale 1 to 5. Models that take steps work in it, so their defaults suit any scale."""
         return (self.scale[1] - self.scale[0]) / 4 or 1.0
 
+    @property
+    def usual_input(self) -> Input:
+        """What a ranking model reads unless it is told otherwise."""
+        return "counts" if self.weighted else "presence"
+
+    @property
+    def has_attributes(self) -> np.ndarray:
+        """Per item: it has any."""
+        return self.item_features.matrix.lengths > 0 if self.item_features else np.zeros(self.n_items, bool)
+
     def read(self, input: Input) -> Csr:
         return read(self.matrix, input, self.liked)
 
     def faded(self, half_life: float) -> np.ndarray:
-        """Per entry, 1 for the latest and half as much for each `half_life` days before it."""
+        """Per entry, 1 at the end of the log and half as much for each `half_life` days before it."""
         if self.times is None:
             return np.ones(self.n_rows, np.float32)
-        return np.exp2((self.times - self.times.max()) / (half_life * DAY)).astype(np.float32)
+        return np.exp2(np.minimum(self.times - self.period[1], 0) / (half_life * self.day)).astype(np.float32)
 
 
 def _carry_on(done: int, total: int, scorer: Callable[[], Any] | None = None) -> None:
@@ -121,6 +154,7 @@ class Context:
     threads: int = 1
     step: Callable[..., None] = _carry_on
     cache: dict[Hashable, Any] | None = field(default=None, repr=False)
+    fitted: Callable[[Any], Any] = lambda model: None  # the scorer of a model already fitted to these rows, or None
 
     def seed(self) -> int:
         return int(self.rng.integers(2**62))

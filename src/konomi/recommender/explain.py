@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from konomi import text
-from konomi.models.training import Histories
+
+from konomi.models.queries import Queries
 from konomi.recommender import likeness
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.ranker import Lists, Ranker
 
 
-def explanations(ranker: Ranker, catalog: Catalog, block: Histories, lists: Lists) -> Iterator[list[dict[str, Any]]]:
+def explanations(ranker: Ranker, catalog: Catalog, block: Queries, lists: Lists) -> Iterator[list[dict[str, Any]]]:
     """For each list, each item's `because` (history items), `basis` (exact or similarity) and `reason` (a phrase)."""
     for row, (items, own) in enumerate(zip(lists.items, lists.own, strict=True)):
         one = block.take(np.array([row], np.int32))._replace(users=block.users[row : row + 1])

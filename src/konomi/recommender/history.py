@@ -1,4 +1,4 @@
-"""Histories that arrive after training: someone new, or a known user's fresh events."""
+"""Queries that arrive after training: someone new, or a known user's fresh events."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,7 +7,8 @@ import numpy as np
 
 from konomi.errors import KonomiError
 from konomi.kernels.csr import merge
-from konomi.models.training import Histories, Training
+from konomi.models.training import Training
+from konomi.models.queries import Queries
 from konomi.recommender.catalog import Catalog, listed
 
 # Oldest first: {item: rating}, or items and (item, rating) pairs.
@@ -17,8 +18,8 @@ _LARGEST_COUNT = 1e12
 
 
 def extended(
-    train: Training, stored: Histories, history: History, catalog: Catalog, latest: int
-) -> tuple[Histories, list[Any]]:
+    train: Training, stored: Queries, history: History, catalog: Catalog, latest: int
+) -> tuple[Queries, list[Any]]:
     """One user's `stored` history followed by `history`, and the items of that which the model does not know.
 
     The new entries come a second apart after `latest`, so that models which read the order see it.
@@ -34,7 +35,7 @@ def extended(
     if times is not None:
         times = np.concatenate([times, latest + _SECOND * np.arange(1, known.sum() + 1)])
     matrix, times = merge(np.zeros_like(columns), columns, data, times, (1, train.n_items), train.kind == "events")
-    return Histories(matrix, times, np.array([-1], np.int32)), skipped
+    return Queries(matrix, times, np.array([-1], np.int32)), skipped
 
 
 def _value(train: Training, item: Any, value: Any) -> float:

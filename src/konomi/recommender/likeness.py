@@ -7,7 +7,8 @@ import numpy as np
 from konomi.kernels import products, topk
 from konomi.kernels.csr import Csr
 from konomi.models.scorers.base import Scores, at
-from konomi.models.training import Features, Histories
+from konomi.models.training import Features
+from konomi.models.queries import Queries
 from konomi.recommender.ranker import Ranker
 
 
@@ -39,7 +40,7 @@ def nearest(scores: Scores, item: int, k: int, allowed: np.ndarray, ranker: Rank
     return top.columns[0, : top.lengths[0]], top.scores[0, : top.lengths[0]]
 
 
-def reasons(ranker: Ranker, one: Histories, items: np.ndarray, most: int = 3) -> Reasons:
+def reasons(ranker: Ranker, one: Queries, items: np.ndarray, most: int = 3) -> Reasons:
     """For each of `items`, the entries of one user's history that speak for it most."""
     history, values = one.matrix.row(0)
     if not (ranker.scorer.personal and len(history) and len(items)):

@@ -1,19 +1,30 @@
 """From a log to the arrays that models learn from."""
 
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from konomi.data.attributes import encode
+from konomi.data import ids
+from konomi.data.events import Events
+from konomi.data.features import encode
 from konomi.data.interactions import Interactions
 from konomi.kernels.csr import Csr, merge
+from konomi.models.queries import Queries
 from konomi.models.training import Features, Training
 
+_LONG_TEXT = 30  # mean characters: a column of descriptions, not of categories
 
-def compact(log: Interactions) -> Interactions:
-    """The log without ids that have no rows, bar items with attributes. Rows taken away then leave no trace."""
-    has_user, has_item = np.zeros(len(log.user_ids), bool), np.zeros(len(log.item_ids), bool)
+
+def compact(log: Interactions, keep: np.ndarray | None = None) -> Interactions:
+    """The log without ids that have no rows, so that rows taken away leave no trace.
+
+    Items with attributes stay, and those that `keep` marks.
+    """
+    has_user = np.zeros(len(log.user_ids), bool)
+    has_item = np.zeros(len(log.item_ids), bool) if keep is None else keep.copy()
     has_user[log.users], has_item[log.items] = True, True
     if log.item_attributes is not None and log.item_attributes.width:
         has_item |= log.item_attributes.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
@@ -37,12 +48,51 @@ def compact(log: Interactions) -> Interactions:
     )
 
 
-def training(log: Interactions, liked: float | None, repeats: bool) -> Training:
-    """`log` must be compact."""
-    shape = len(log.user_ids), len(log.item_ids)
-    matrix, times = merge(log.users, log.items, log.values, log.times, shape, add=log.kind == "events")
-    sides = features(log.user_attributes), features(_with_tags(log))
-    return Training(log.kind, matrix, times, log.scale, log.liked(liked), repeats, *sides)
+def training(log: Interactions, scale: tuple[float, float], liked: float, repeats: bool) -> Training:
+    """`log` must be compact. The scale and what counts as liked are those of the whole log, not of this part of it."""
+    n_users, n_items = len(log.user_ids), len(log.item_ids)
+    queries = Queries(
+        *merge(log.users, log.items, log.values, log.times, (n_users, n_items), add=log.kind == "events"),
+        users=np.arange(n_users, dtype=np.int32),
+        changed=np.zeros(n_users, bool),
+        fetch_events=lambda: events(log),
+        fetch_ids=partial(ids.at, log.user_ids),
+    )
+    return Training(
+        log.kind,
+        queries,
+        scale,
+        liked,
+        repeats,
+        features(log.user_attributes),
+        features(_with_tags(log)),
+        item_ids=log.item_ids,
+        item_texts=partial(texts, log.item_names, log.item_attributes) if has_texts(log) else None,
+        clock=log.clock,
+        timeline=log.timeline,
+        event_weights=log.event_weights,
+        weighted=log.weighted,
+    )
+
+
+def events(log: Interactions) -> Events:
+    return Events.of(log.users, len(log.user_ids), log.items, log.values, log.times, log.sessions, log.event_types)
+
+
+def has_texts(log: Interactions) -> bool:
+    return bool(_text_columns(log.item_names, log.item_attributes))
+
+
+def texts(names: pl.Series | None, attributes: pl.DataFrame | None) -> list[str]:
+    """Per item, its name and any descriptions as one text."""
+    columns = [pl.lit(column) for column in _text_columns(names, attributes)]
+    return pl.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series().to_list()
+
+
+def _text_columns(names: pl.Series | None, attributes: pl.DataFrame | None) -> list[pl.Series]:
+    words = [] if attributes is None else attributes.select(pl.col(pl.String)).get_columns()
+    long = [column for column in words if cast(float, column.str.len_bytes().mean() or 0) >= _LONG_TEXT]
+    return long if names is None or not names.count() else [names, *long]
 
 
 def features(table: pl.DataFrame | None, *, bins: bool = True) -> Features | None:

@@ -15,7 +15,8 @@ from konomi.models.base import Model
 from konomi.models.bias import biases
 from konomi.models.scorers.base import Scorer, Scores
 from konomi.models.scorers.votes import residuals
-from konomi.models.training import Context, Histories, Training
+from konomi.models.training import Context, Training
+from konomi.models.queries import Queries
 
 
 class Lists(NamedTuple):
@@ -48,10 +49,10 @@ class Ranker:
         return np.argsort(self.by_popularity).astype(np.int32)
 
     @cached_property
-    def histories(self) -> Histories:
+    def histories(self) -> Queries:
         return self.train.histories
 
-    def top(self, block: Histories, k: int, allowed: np.ndarray | None = None, repeats: bool | None = None) -> Lists:
+    def top(self, block: Queries, k: int, allowed: np.ndarray | None = None, repeats: bool | None = None) -> Lists:
         """The best k eligible items for each history. `allowed` marks those that pass the filters."""
         allowed = self.eligible if allowed is None else allowed & self.eligible
         k = min(k, len(allowed))
@@ -110,7 +111,7 @@ class Ranker:
             pool.run(block, self.blocks(len(asked)) if len(asked) else [], threads)
         return out.clip(*self.train.scale)
 
-    def _scores(self, block: Histories) -> Scores:
+    def _scores(self, block: Queries) -> Scores:
         """A scorer may be the user's own, and kernels check no bounds."""
         wanted = len(block.users), len(self.counts)
         scores = self.scorer.score(block) if len(block.users) else np.zeros(wanted, np.float32)

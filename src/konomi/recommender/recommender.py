@@ -13,7 +13,8 @@ from konomi import machine, text
 from konomi.data import ids
 from konomi.errors import KonomiError, unknown
 from konomi.kernels import pool
-from konomi.models.training import Features, Histories
+from konomi.models.training import Features
+from konomi.models.queries import Queries
 from konomi.progress import note
 from konomi.recommender import likeness, modelfile
 from konomi.recommender.catalog import Catalog, listed
@@ -160,7 +161,7 @@ class Recommender:
         contents = modelfile.Contents(self.spec, self.ranker, self.user_ids, self.catalog, self.facts)
         modelfile.write(path, contents, force)
 
-    def block(self, user: int, history: History) -> tuple[Histories, list[Any]]:
+    def block(self, user: int, history: History) -> tuple[Queries, list[Any]]:
         """What is stored of a user (-1 for someone new) followed by `history`, and the items that were unknown."""
         stored = self.ranker.histories.take(np.array([user], np.int32))
         return extended(self.ranker.train, stored, history, self.catalog, self._latest)
@@ -210,7 +211,7 @@ class Recommender:
             return found.scatter(strangers, same_type), rows
         return found.cast(pl.String).scatter(strangers, given), rows
 
-    def _table(self, user_ids: pl.Series, lists: Lists, explained: Histories | None) -> pl.DataFrame:
+    def _table(self, user_ids: pl.Series, lists: Lists, explained: Queries | None) -> pl.DataFrame:
         filled = lists.items >= 0
         users, ranks = filled.nonzero()
         items = self.catalog.columns(lists.items[filled])

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from konomi.models.training import Histories
+
+from konomi.models.queries import Queries
 from konomi.recommender.explain import explanations
 from konomi.recommender.ranker import Lists
 from konomi.recommender.recommender import NO_TIME, Recommender
@@ -65,7 +66,7 @@ class Answers:
         times = np.array([_microseconds(pair.timestamp) for pair in asked.pairs], np.int64)
         return {"ratings": self.ranker.ratings(users, items, times if (times != NO_TIME).any() else None, 1).tolist()}
 
-    def _lists(self, lists: Lists, explained: Histories | None) -> list[Answer]:
+    def _lists(self, lists: Lists, explained: Queries | None) -> list[Answer]:
         answers = [self._list(lists, row) for row in range(len(lists.own))]
         if explained is not None:
             for answer, reasons in zip(answers, explanations(self.ranker, self.catalog, explained, lists), strict=True):

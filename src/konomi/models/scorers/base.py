@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from konomi.kernels.csr import Csr
-from konomi.models.training import Histories
+from konomi.models.queries import Queries
 
 # users x items, dense or sparse; or one number per item where all users get the same.
 # NaN, and a cell missing from a sparse block, mean that the model has nothing to say.
@@ -29,9 +29,15 @@ class Shape:
 
 @dataclass(frozen=True, eq=False)
 class Scorer(ABC):
-    """A frozen bundle of arrays, plain values and other scorers, which scores a block of users against all items."""
+    """A frozen bundle of arrays, plain values and other scorers, which scores a block of queries."""
+
+    tag: ClassVar[str]  # its name in a model file
 
     facts: dict[str, Any] = field(default_factory=dict, kw_only=True)  # worth telling the user; JSON values
+
+    def __init_subclass__(cls, tag: str | None = None) -> None:
+        """konomi's own scorers give a tag, so that they can be renamed and moved. Others go by module and name."""
+        cls.tag = tag or f"{cls.__module__}.{cls.__qualname__}"
 
     @property
     def personal(self) -> bool:
@@ -44,14 +50,19 @@ class Scorer(ABC):
         return True
 
     @abstractmethod
-    def score(self, block: Histories) -> Scores:
+    def score(self, block: Queries) -> Scores:
         """Unclipped float32 scores, higher being better. They are estimated ratings if the model says so."""
 
-    def estimate(self, block: Histories, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
-        """Unclipped ratings for the entries of `pairs`, which has a row for each user of the block."""
-        scores = self.score(block)
-        assert isinstance(scores, np.ndarray)
-        return scores[pairs.indices] if scores.ndim == 1 else scores[pairs.rows, pairs.indices]
+    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
+        """The scores at the entries of `candidates`, which has a row for each query; 0 where there is nothing to say.
+
+        Override this where it can be done without scoring every item.
+        """
+        return at(self.score(block), candidates.rows, candidates.indices)
+
+    def estimate(self, block: Queries, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
+        """Unclipped ratings for the entries of `pairs`, given at these `times`."""
+        return self.score_candidates(block, pairs)
 
     def vectors(self) -> np.ndarray | None:
         """items x factors, if the model places items in a space."""
@@ -66,7 +77,7 @@ class Scorer(ABC):
         norms[norms == 0] = np.nan
         return (vectors[items] / norms[items, None]) @ vectors.T / norms
 
-    def contributions(self, one: Histories, items: np.ndarray) -> np.ndarray | None:
+    def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray | None:
         """These items x one user's history: each history item's part in the score, where that can be said exactly."""
         return None
 

@@ -9,40 +9,41 @@ import numpy as np
 from konomi.errors import KonomiError
 from konomi.kernels import products
 from konomi.kernels.csr import Csr
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Shape
-from konomi.models.training import Histories, Input, Training, read
+from konomi.models.training import Input, Training, read
 
 
 @dataclass(frozen=True, eq=False)
 class Products(Scorer):
-    """score = p·q. The first `tastes` columns are factors; any others pair a bias with a 1."""
+    """score = p·q. The first `n_factors` columns are factors; any others pair a bias with a 1."""
 
     users: Annotated[np.ndarray, Shape("users columns")]
     items: Annotated[np.ndarray, Shape("items columns")]
-    tastes: int
+    n_factors: int
     input: Input = field(default="ratings", kw_only=True)
     liked: float = field(default=0.0, kw_only=True)
 
     @property
     def personal(self) -> bool:
-        return self.tastes > 0
+        return self.n_factors > 0
 
-    def score(self, block: Histories) -> np.ndarray:
+    def score(self, block: Queries) -> np.ndarray:
         users = self.user_vectors(block)
         scores = users @ self.items.T
         if self.input != "ratings":
             scores[~users.any(axis=1)] = np.nan
         return scores
 
-    def estimate(self, block: Histories, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
-        return products.at_cells(pairs, self.user_vectors(block), self.items)
+    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
+        return products.at_cells(candidates, self.user_vectors(block), self.items)
 
     def vectors(self) -> np.ndarray | None:
-        return self.items[:, : self.tastes] if self.tastes > 0 else None
+        return self.items[:, : self.n_factors] if self.n_factors > 0 else None
 
-    def user_vectors(self, block: Histories) -> np.ndarray:
+    def user_vectors(self, block: Queries) -> np.ndarray:
         vectors = self.users.take(block.users, axis=0)
-        if len(new := (block.users < 0).nonzero()[0]):
+        if len(new := block.changed.nonzero()[0]):
             matrix = read(block.matrix, self.input, self.liked)
             for row in new.tolist():
                 vectors[row] = self._fold_in(*matrix.row(row))
@@ -54,7 +55,7 @@ class Products(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class Factors(Products):
+class Factors(Products, tag="Factors"):
     """Someone new gets p = prior + d from one solve over their history's values x and vectors q.
 
     (penalty + n penalty_per_row I + sum w q qᵀ) d = sum (x - prior·q) q, with w as `weighing` says: 1, x or 0.
@@ -84,14 +85,16 @@ def with_biases(
     )
 
 
-def rating_factors(train: Training, users: np.ndarray, items: np.ndarray, tastes: int, **facts: Any) -> Factors:
+def rating_factors(train: Training, users: np.ndarray, items: np.ndarray, n_factors: int, **facts: Any) -> Factors:
     """Factors that estimate ratings. Someone new is taken to be drawn from the same Gaussian as the trained users."""
     sample = users[:: len(users) // 2000 + 1].astype(np.float64)
     prior = sample.mean(axis=0)
     covariance = (sample - prior).T @ (sample - prior) / len(sample)
     noise = 0.6 * train.matrix.data[:: train.n_rows // 100_000 + 1].var() + 1e-6  # what tastes leave unexplained
     covariance.flat[:: len(prior) + 1] += 1e-9 * (covariance.trace() + noise)
-    return Factors(_plain(users), _plain(items), tastes, prior, noise * np.linalg.inv(covariance), "ones", facts=facts)
+    return Factors(
+        _plain(users), _plain(items), n_factors, prior, noise * np.linalg.inv(covariance), "ones", facts=facts
+    )
 
 
 def check_finite(*arrays: np.ndarray) -> None:

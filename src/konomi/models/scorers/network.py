@@ -7,12 +7,12 @@ import numpy as np
 
 from konomi.kernels import products
 from konomi.kernels.csr import Csr
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Shape
-from konomi.models.training import Histories
 
 
 @dataclass(frozen=True, eq=False)
-class Network(Scorer):
+class Network(Scorer, tag="Network"):
     """m_i + tower(history)·q_i. The items' tower has done its work, and only its outputs q are kept.
 
     The users' tower is relu(x first + first_bias) second + second_bias, with x = (r - m_i) / sqrt(n_u).
@@ -25,11 +25,11 @@ class Network(Scorer):
     second_bias: Annotated[np.ndarray, Shape("factors")]
     items: Annotated[np.ndarray, Shape("items factors")]
 
-    def score(self, block: Histories) -> np.ndarray:
+    def score(self, block: Queries) -> np.ndarray:
         return self._tower(block.matrix) @ self.items.T + self.means
 
-    def estimate(self, block: Histories, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
-        return products.at_cells(pairs, self._tower(block.matrix), self.items) + self.means[pairs.indices]
+    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
+        return products.at_cells(candidates, self._tower(block.matrix), self.items) + self.means[candidates.indices]
 
     def vectors(self) -> np.ndarray:
         return self.items - self.items.mean(axis=0)  # what all items share would make every cosine near 1

@@ -5,14 +5,15 @@ from typing import Annotated
 
 import numpy as np
 
+from konomi.data.times import DAY
 from konomi.kernels import noise
 from konomi.kernels.csr import Csr
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Shape
-from konomi.models.training import DAY, Histories
 
 
 @dataclass(frozen=True, eq=False)
-class Chart(Scorer):
+class Chart(Scorer, tag="Chart"):
     """One score per item, the same for everybody."""
 
     personal = False
@@ -22,24 +23,24 @@ class Chart(Scorer):
     def dense(self) -> bool:
         return False
 
-    def score(self, block: Histories) -> np.ndarray:
+    def score(self, block: Queries) -> np.ndarray:
         return self.scores
 
 
 @dataclass(frozen=True, eq=False)
-class Noise(Scorer):
+class Noise(Scorer, tag="Noise"):
     """Random scores, fixed for each user. Someone new is told apart by their history."""
 
     personal = False
     seed: int
 
-    def score(self, block: Histories) -> np.ndarray:
+    def score(self, block: Queries) -> np.ndarray:
         keys = np.where(block.users >= 0, block.users, -1 - block.matrix.row_sums(block.matrix.indices) % 2**30)
         return noise.uniform(self.seed, keys[:, None], np.arange(block.matrix.width)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class Habits(Scorer):
+class RepeatScores(Scorer, tag="Habits"):
     """The user's own damped counts, halved for each `half_life` days before their latest row."""
 
     half_life: float
@@ -48,7 +49,7 @@ class Habits(Scorer):
     def dense(self) -> bool:
         return False
 
-    def score(self, block: Histories) -> Csr:
+    def score(self, block: Queries) -> Csr:
         matrix = block.matrix
         if block.times is None or not len(block.times):
             return matrix.holding(np.log2(1 + matrix.data))
@@ -56,5 +57,5 @@ class Habits(Scorer):
         latest = np.repeat(np.maximum.reduceat(block.times, matrix.indptr[:-1][filled]), matrix.lengths[filled])
         return matrix.holding(np.log2(1 + matrix.data) * np.exp2((block.times - latest) / (self.half_life * DAY)))
 
-    def contributions(self, one: Histories, items: np.ndarray) -> np.ndarray:
+    def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray:
         return (items[:, None] == one.matrix.indices) * self.score(one).data

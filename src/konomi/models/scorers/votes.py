@@ -10,8 +10,8 @@ import numpy as np
 
 from konomi.kernels import agreement, pool
 from konomi.kernels.csr import Csr
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Shape, at
-from konomi.models.training import Histories
 
 Centering = Literal["none", "mean", "zscore", "baseline"]
 RatingSimilarity = Literal["cosine", "msd", "pearson", "pearson_baseline"]
@@ -56,7 +56,7 @@ def user_deviations(
 
 
 @dataclass(frozen=True, eq=False)
-class UserVotes(Scorer):
+class UserVotes(Scorer, tag="UserVotes"):
     """Similarities are computed for one block at a time, so no users x users array is ever held."""
 
     opinions: Annotated[Csr, Shape("users items")]  # deviations
@@ -70,19 +70,19 @@ class UserVotes(Scorer):
     min_k: int
     shrinkage: float
 
-    def score(self, block: Histories) -> np.ndarray:
+    def score(self, block: Queries) -> np.ndarray:
         _, offsets, spreads = user_deviations(block.matrix, self.centering, self.base, self.deviation)
-        scores = np.empty((len(block.users), self.opinions.width), np.float32)
+        scores = np.empty((len(block), self.opinions.width), np.float32)
         for ends in pool.spans(len(scores), _PAIRS_AT_ONCE // self.opinions.height + 1):
             rows = np.arange(*ends)
-            nearest = self._nearest(block.take(rows)._replace(users=block.users[rows]))[1]
+            nearest = self._nearest(block.take(rows))[1]
             scores[rows] = agreement.vote(nearest, self.opinions, self.k, max(self.min_k, 1))
         scores *= spreads[:, None]
         scores += offsets[:, None]
         scores += self.base
         return scores
 
-    def contributions(self, one: Histories, items: np.ndarray) -> np.ndarray:
+    def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray:
         """Each neighbour's vote is divided among the shared items as they add to the similarity."""
         (history, nearest), parts = self._nearest(one), np.zeros((len(items), len(one.matrix.data)))
         spread = user_deviations(one.matrix, self.centering, self.base, self.deviation)[2][0]
@@ -99,14 +99,14 @@ class UserVotes(Scorer):
                     parts[row, theirs >= 0] += vote * shares / shares.sum()
         return parts
 
-    def _nearest(self, block: Histories) -> tuple[Csr, Csr]:
+    def _nearest(self, block: Queries) -> tuple[Csr, Csr]:
         history = residuals(block.matrix, self.baseline)[0] if self.similarity == "pearson_baseline" else block.matrix
         measure = MEASURES[self.similarity]
         return history, agreement.neighbours(history, self.columns, measure, self.shrinkage, block.users)
 
 
 @dataclass(frozen=True, eq=False)
-class ItemVotes(Scorer):
+class ItemVotes(Scorer, tag="ItemVotes"):
     nearest: Annotated[Csr, Shape("items items")]  # every positive similarity, best first
     base: Annotated[np.ndarray, Shape("items")]
     spreads: Annotated[np.ndarray, Shape("items")]
@@ -114,7 +114,7 @@ class ItemVotes(Scorer):
     k: int
     min_k: int
 
-    def score(self, block: Histories) -> np.ndarray:
+    def score(self, block: Queries) -> np.ndarray:
         deviations, biases = self._deviations(block.matrix)
         votes = agreement.vote(self.nearest, deviations.transpose(), self.k, max(self.min_k, 1))
         return np.ascontiguousarray(votes.T) * self.spreads + self.base + biases[:, None]
@@ -122,7 +122,7 @@ class ItemVotes(Scorer):
     def similar(self, items: np.ndarray) -> Csr:
         return self.nearest.take(items)
 
-    def contributions(self, one: Histories, items: np.ndarray) -> np.ndarray:
+    def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray:
         weights = at(self.similar(items), np.arange(len(items))[:, None], one.matrix.indices)
         np.put_along_axis(weights, np.argsort(-weights, axis=1, kind="stable")[:, self.k :], 0, axis=1)
         weights *= np.count_nonzero(weights, axis=1, keepdims=True) >= self.min_k

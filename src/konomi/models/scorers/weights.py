@@ -7,8 +7,9 @@ import numpy as np
 
 from konomi.kernels import products, sequence
 from konomi.kernels.csr import Csr
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Scores, Shape, at
-from konomi.models.training import Histories, Input, read
+from konomi.models.training import Input, read
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +23,13 @@ class ItemWeights(Scorer):
     def spread(self, history: Csr) -> Scores:
         raise NotImplementedError
 
-    def score(self, block: Histories) -> Scores:
+    def score(self, block: Queries) -> Scores:
         return self.spread(weighed(block, self.input, self.liked, self.recency))
 
     def similar(self, items: np.ndarray) -> Scores:
         return self.spread(Csr.of(np.ones(len(items), np.int32), items, np.ones(len(items)), 0))
 
-    def contributions(self, one: Histories, items: np.ndarray) -> np.ndarray:
+    def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray:
         history, values = weighed(one, self.input, self.liked, self.recency).row(0)
         parts = np.zeros((len(items), len(one.matrix.indices)), np.float32)
         parts[:, np.searchsorted(one.matrix.indices, history)] = (self.between(history, items) * values[:, None]).T
@@ -40,7 +41,7 @@ class ItemWeights(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class SparseWeights(ItemWeights):
+class SparseWeights(ItemWeights, tag="SparseWeights"):
     weights: Annotated[Csr, Shape("items items")]
 
     @property
@@ -52,7 +53,7 @@ class SparseWeights(ItemWeights):
 
 
 @dataclass(frozen=True, eq=False)
-class DenseWeights(ItemWeights):
+class DenseWeights(ItemWeights, tag="DenseWeights"):
     """Weights among some of the items. It has nothing to say of the others."""
 
     weights: Annotated[np.ndarray, Shape("covered covered")]
@@ -79,7 +80,7 @@ class DenseWeights(ItemWeights):
         return self.weights[rows[:, None], columns] * has_row[:, None] * has_column
 
 
-def weighed(block: Histories, input: Input, liked: float, recency: float | None) -> Csr:
+def weighed(block: Queries, input: Input, liked: float, recency: float | None) -> Csr:
     """The histories as a linear model reads them."""
     history = read(block.matrix, input, liked)
     if recency is None or block.times is None:

@@ -5,15 +5,16 @@ from typing import Annotated
 
 import numpy as np
 
+from konomi.data.times import DAY
 from konomi.kernels.csr import Csr
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Shape
 from konomi.models.scorers.factors import Factors
-from konomi.models.training import DAY, Histories
 
 
 @dataclass(frozen=True, eq=False)
-class Dated(Scorer):
-    """Factors with a term for the day, and a curve from their sum to the rating. Lists use the factors alone."""
+class TemporalFactors(Scorer, tag="Dated"):
+    """Factors with a term for the day, and a curve from their sum to the rating. Lists are for an average day."""
 
     factors: Factors
     days: Annotated[np.ndarray, Shape("days", "int64")]  # ascending, counted from 1970
@@ -21,29 +22,35 @@ class Dated(Scorer):
     sums: Annotated[np.ndarray, Shape("points")]
     ratings: Annotated[np.ndarray, Shape("points")]
 
+    curved: bool = True  # whether lists' scores go through the curve too
+
     def __post_init__(self) -> None:
         if (
             not isinstance(self.factors, Factors)
-            or self.day_vectors.shape[1] != self.factors.tastes + 1
+            or self.day_vectors.shape[1] != self.factors.n_factors + 1
             or not len(self.sums)
         ):
             raise ValueError("the days do not match the factors")
 
-    def score(self, block: Histories) -> np.ndarray:
-        return self.factors.score(block)
+    def score(self, block: Queries) -> np.ndarray:
+        sums = self.factors.score(block)
+        return self._curve(sums) if self.curved else sums
 
-    def estimate(self, block: Histories, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
+    def estimate(self, block: Queries, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
         sums = self.factors.estimate(block, pairs, times)
         if times is not None and len(self.days):
             places = np.searchsorted(self.days, times // DAY).clip(max=len(self.days) - 1)
             seen = np.flatnonzero(self.days[places] == times // DAY)
-            day, tastes = self.day_vectors[places[seen]], self.factors.tastes
+            day, n_factors = self.day_vectors[places[seen]], self.factors.n_factors
             both = (
-                self.factors.user_vectors(block)[pairs.rows[seen], :tastes]
-                + self.factors.items[pairs.indices[seen], :tastes]
+                self.factors.user_vectors(block)[pairs.rows[seen], :n_factors]
+                + self.factors.items[pairs.indices[seen], :n_factors]
             )
             sums[seen] += np.einsum("ij,ij->i", day[:, :-1], both) + day[:, -1]
-        return np.interp(sums, self.sums, self.ratings)
+        return self._curve(sums)
 
     def vectors(self) -> np.ndarray | None:
         return self.factors.vectors()
+
+    def _curve(self, sums: np.ndarray) -> np.ndarray:
+        return np.interp(sums, self.sums, self.ratings).astype(np.float32)

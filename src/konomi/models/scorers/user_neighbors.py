@@ -7,9 +7,10 @@ import numpy as np
 
 from konomi.kernels import products
 from konomi.kernels.csr import Csr
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Shape, at
 from konomi.models.scorers.weights import weighed
-from konomi.models.training import Histories, Input
+from konomi.models.training import Input
 
 SetSimilarity = Literal["cosine", "jaccard", "bm25"]
 
@@ -31,7 +32,7 @@ def bm25(matrix: Csr) -> Csr:
 
 
 @dataclass(frozen=True, eq=False)
-class Peers(Scorer):
+class UserNeighbors(Scorer, tag="Peers"):
     """score = the sum, over the k most similar users, of similarity times their row. They are found when asked for."""
 
     rows: Annotated[Csr, Shape("users items")]
@@ -48,10 +49,10 @@ class Peers(Scorer):
     def dense(self) -> bool:
         return False
 
-    def score(self, block: Histories) -> Csr:
+    def score(self, block: Queries) -> Csr:
         return products.times_sparse(self._nearest(block)[1], self.rows)
 
-    def contributions(self, one: Histories, items: np.ndarray) -> np.ndarray:
+    def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray:
         history, nearest = self._nearest(one)
         overlap = at(self.columns.take(history.indices), np.arange(len(history.data))[:, None], nearest.indices)
         overlap = overlap * history.data[:, None]
@@ -61,7 +62,7 @@ class Peers(Scorer):
         parts[:, np.searchsorted(one.matrix.indices, history.indices)] = (shares @ votes).T
         return parts
 
-    def _nearest(self, block: Histories) -> tuple[Csr, Csr]:
+    def _nearest(self, block: Queries) -> tuple[Csr, Csr]:
         history = weighed(block, self.input, self.liked, self.recency)
         both, jaccard = (sizes(history, self.similarity), self.sizes), self.similarity == "jaccard"
         return history, products.nearest(

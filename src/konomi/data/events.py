@@ -1,0 +1,95 @@
+"""Users' events as they happened. The users x items matrix is derived from these."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from konomi.kernels import sequence
+from konomi.kernels.csr import Csr, merge, merge_sorted, runs
+
+
+class Events(NamedTuple):
+    """A row per user: their events oldest first, repeats included. Equal times, or none, keep the order of the file."""
+
+    indptr: np.ndarray  # int32, users + 1
+    items: np.ndarray  # int32 per event
+    values: np.ndarray  # float32 per event: a rating, or a count times the weight of its type
+    times: np.ndarray | None = None  # int64 per event
+    sessions: np.ndarray | None = None  # int32 per event: a number for its visit or order, or -1
+    types: np.ndarray | None = None  # uint8 per event: a position in `Training.event_weights`
+
+    @classmethod
+    def of(
+        cls,
+        users: np.ndarray,
+        n_users: int,
+        items: np.ndarray,
+        values: np.ndarray,
+        times: np.ndarray | None = None,
+        sessions: np.ndarray | None = None,
+        types: np.ndarray | None = None,
+    ) -> "Events":
+        """From columns in any order."""
+        indptr, order = sequence.by_user_and_time(users, n_users, times)
+        return cls(indptr, items, values, times, sessions, types)._at(indptr, order)
+
+    @property
+    def n_users(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The row of each event."""
+        return np.repeat(np.arange(self.n_users, dtype=np.int32), self.lengths)
+
+    @property
+    def basket_starts(self) -> np.ndarray:
+        """Per event: it opens a basket. That is one session, or else one time; without either, a whole history."""
+        starts = np.zeros(len(self.items) + 1, bool)
+        if self.times is not None:
+            starts[1:-1] = self.times[1:] != self.times[:-1]
+        if self.sessions is not None:
+            starts[1:-1] = (self.sessions[1:] != self.sessions[:-1]) | (starts[1:-1] & (self.sessions[1:] < 0))
+        starts[self.indptr] = True
+        return starts[:-1]
+
+    @property
+    def baskets_back(self) -> np.ndarray:
+        """Per event: how many of its user's baskets came after its own."""
+        opened = np.cumsum(self.basket_starts, dtype=np.int32)
+        return opened[self.indptr[1:][self.rows] - 1] - opened
+
+    def baskets(self, n_items: int) -> tuple[Csr, np.ndarray]:
+        """baskets x items, with how often each item is in each; and the row that each basket belongs to."""
+        starts = self.basket_starts
+        basket, ones = np.cumsum(starts, dtype=np.int32) - 1, np.ones(len(starts), np.float32)
+        return merge(basket, self.items, ones, None, (int(starts.sum()), n_items), add=True)[0], self.rows[starts]
+
+    def merged(self, n_items: int, add: bool) -> tuple[Csr, np.ndarray | None]:
+        """users x items with the summed values if `add`, or else the latest; and each entry's latest time."""
+        order = sequence.sort_rows(self.indptr, self.items.astype(np.int64))  # by item, with no catalogue-wide pass
+        return merge_sorted(Csr(self.indptr, self.items, self.values, n_items), order, self.times, add)
+
+    def take(self, rows: np.ndarray, lengths: np.ndarray | None = None) -> "Events":
+        """These rows, or the first `lengths` events of each. Row -1 is empty."""
+        return self._at(*runs(self.indptr, rows, lengths))
+
+    def where(self, keep: np.ndarray) -> "Events":
+        """Only the events that `keep` marks."""
+        kept = np.flatnonzero(keep)
+        return self._at(np.searchsorted(kept, self.indptr).astype(np.int32), kept)
+
+    def plus(self, other: "Events") -> "Events":
+        """Each row's events from both. `other` may have more rows, and at equal times its events come last."""
+        columns = [
+            None if mine is None or theirs is None else np.concatenate([mine, theirs])
+            for mine, theirs in zip(self[1:], other[1:], strict=True)
+        ]
+        return Events.of(np.concatenate([self.rows, other.rows]), other.n_users, *columns)  # type: ignore[arg-type]
+
+    def _at(self, indptr: np.ndarray, places: np.ndarray | slice) -> "Events":
+        return Events(indptr, *(None if column is None else column[places] for column in self[1:]))  # type: ignore[arg-type]

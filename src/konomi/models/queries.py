@@ -1,0 +1,73 @@
+"""Whom lists are asked for. Known, new and replayed users all come to a scorer in this form."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from konomi.data.events import Events
+from konomi.kernels.csr import Csr, runs
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """A row per query: a user or nobody, and their events so far.
+
+    Most scorers read only the merged `matrix`, so the events and the ids are fetched when first asked for.
+    """
+
+    matrix: Csr  # queries x items, items ascending: the latest rating, or the summed counts
+    times: np.ndarray | None  # int64 per entry: its latest event
+    users: np.ndarray  # int32 per query: who it is, as a row in training, or -1
+    changed: np.ndarray  # bool per query: this history is not one that was trained on
+    fetch_events: Callable[[], Events]
+    fetch_ids: Callable[[np.ndarray], list[Any]]  # the user ids of some rows
+    excluded: Csr | None = None  # queries x items, items ascending: never to be listed
+
+    @classmethod
+    def of(
+        cls, events: Events, n_items: int, add: bool, users: np.ndarray, fetch_ids: Callable[[np.ndarray], list[Any]]
+    ) -> "Queries":
+        """For histories that were not trained on. `add` sums repeated pairs, as for counts."""
+        return cls(*events.merged(n_items, add), users, np.ones(len(users), bool), lambda: events, fetch_ids)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @cached_property
+    def events(self) -> Events:
+        return self.fetch_events()
+
+    @property
+    def user_ids(self) -> list[Any]:
+        """The log's own ids; None for someone without one."""
+        return self.fetch_ids(np.arange(len(self)))
+
+    def now(self, trained_until: int) -> np.ndarray:
+        """Each query's time: the end of the training log, or its own latest event if that is later."""
+        now = np.full(len(self), trained_until, np.int64)
+        if self.times is not None:
+            np.maximum.at(now, self.matrix.rows, self.times)
+        return now
+
+    def take(self, rows: np.ndarray) -> "Queries":
+        """These rows. Row -1 is nobody, with no history."""
+        indptr, entries = runs(self.matrix.indptr, rows)
+        nobody = rows < 0
+        users = self.users[rows]
+        users[nobody] = -1
+        return Queries(
+            Csr(indptr, self.matrix.indices[entries], self.matrix.data[entries], self.matrix.width),
+            None if self.times is None else self.times[entries],
+            users,
+            self.changed[rows] | nobody,
+            lambda: self.events.take(rows),
+            lambda some: self.fetch_ids(rows[some]),
+            None if self.excluded is None else self.excluded.take(rows),
+        )
+
+    def excluding(self, cells: Csr) -> "Queries":
+        """With these cells never to be listed either."""
+        return replace(self, excluded=cells if self.excluded is None else self.excluded.union(cells))
