@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from konomi import models as models
     from konomi.data.generator import generate as generate
     from konomi.data.interactions import Interactions as Interactions
-    from konomi.experiments.compare import compare as compare
-    from konomi.experiments.result import Result as Result
-    from konomi.experiments.study import study as study
     from konomi.experiments.train import train as train
     from konomi.io.load import load as load
     from konomi.recommender.recommender import Recommender as Recommender
     from konomi.recommender.recommender import load_model as load_model
+    from konomi.report.notebook import Result as Result
+    from konomi.report.notebook import compare as compare
+    from konomi.report.notebook import study as study
     from konomi.report.write import write_report as write_report
     from konomi.report.write import write_results as write_results
 
@@ -27,12 +27,12 @@ __version__ = "0.1.0"
 _HOMES = {
     "Interactions": "data.interactions",
     "Recommender": "recommender.recommender",
-    "Result": "experiments.result",
-    "compare": "experiments.compare",
+    "Result": "report.notebook",
+    "compare": "report.notebook",
     "generate": "data.generator",
     "load": "io.load",
     "load_model": "recommender.recommender",
-    "study": "experiments.study",
+    "study": "report.notebook",
     "train": "experiments.train",
     "write_report": "report.write",
     "write_results": "report.write",

@@ -15,16 +15,18 @@ def compare(
     data: Source,
     model: options.Models = None,
     split: options.Split = "auto",
-    test: Annotated[str | None, typer.Option(metavar="FILE", help="A log to test on, instead of a split.")] = None,
+    replay: options.Replay = False,
+    validation: options.Validation = None,
+    test: options.Test = None,
     cohort: Annotated[
         list[str] | None,
         typer.Option("--cohort", metavar="COHORT", help="all, random:N or active:N users; may be repeated."),
     ] = None,
-    metric: options.Metric = "ndcg@10",
+    metric: options.Metric = None,
     liked: options.Liked = None,
     trials: options.Trials = None,
     budget: options.Budget = None,
-    repeats: options.Repeats = False,
+    repeats: options.Repeats = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
@@ -39,15 +41,17 @@ def compare(
     from konomi.report.recipes import Recipes
     from konomi.report.write import check_folder, write_results
 
-    check_folder(out, force, [*data.paths, test])
+    check_folder(out, force, [*data.paths, test, validation])
     log = data.load()
     result = run(
         log,
         model,
         split=split,
+        replay=replay,
+        validation=validation and data.load_test(validation, log),
         test=test and data.load_test(test, log),
         cohorts=cohort or ["all"],
-        metric=metric,
+        metric=metric or (),
         liked=liked,
         trials=trials,
         budget=budget,
@@ -56,7 +60,7 @@ def compare(
         threads=threads,
         cluster=cluster,
     )
-    recipes = Recipes(data.arguments, test)
+    recipes = Recipes(data.arguments, test, validation)
     try:
         report = write_results(result, out, show_ids=show_ids, recipes=recipes, force=force)
     finally:  # a full disk must not cost the answer too

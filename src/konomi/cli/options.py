@@ -9,7 +9,8 @@ Models = Annotated[
     typer.Option(
         "--model",
         metavar="SPEC",
-        help="name (tuned) or name:key=value,... (as given); may be repeated. By default, all that suit the log.",
+        help="name (tuned) or name:key=value,... (as given); may be repeated. By default, all that suit the log. An "
+        "outside system is lists:file=PATH or saved:file=PATH.",
     ),
 ]
 Split = Annotated[
@@ -17,13 +18,22 @@ Split = Annotated[
     typer.Option(
         "--split",
         metavar="SPLIT",
-        help="time:0.1, time:2024-06-01, last:20, last:10,share=0.2, random:0.2, folds:5 or auto.",
+        help="time:0.1, time:2024-06-01, last:20, last:10,share=0.2, leave-one-out, last-basket, new-items:0.2, "
+        "random:0.2, folds:5 or auto.",
     ),
 ]
+Replay = Annotated[bool, typer.Option("--replay", help="Predict each test event from all that its user did before.")]
+Test = Annotated[str | None, typer.Option(metavar="FILE", help="A log to test on, instead of a split.")]
+Validation = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A log to tune on, instead of a cut of the training rows.")
+]
 Metric = Annotated[
-    str,
+    list[str] | None,
     typer.Option(
-        "--metric", metavar="METRIC", help="ndcg, recall, precision, map, hit or mrr with @k; or rmse or mae."
+        "--metric",
+        metavar="METRIC",
+        help="ndcg, recall, precision, map, hit or mrr with @k; or rmse or mae. It may be repeated, and the first "
+        "decides. By default ndcg@10.",
     ),
 ]
 Liked = Annotated[
@@ -37,7 +47,14 @@ Budget = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", help="A cap on tuning time. Results then depend on the machine's speed."),
 ]
-Repeats = Annotated[bool, typer.Option("--repeats", help="Let lists hold items that the user already has.")]
+Repeats = Annotated[
+    bool | None,
+    typer.Option(
+        "--repeats/--no-repeats",
+        help="Whether lists may hold items that the user already has. By default, if the log often has repeats.",
+        show_default=False,
+    ),
+]
 Seed = Annotated[int, typer.Option(help="Fixes every random choice.")]
 Threads = Annotated[int | None, typer.Option(help="A cap on the cores to use.")]
 Cluster = Annotated[

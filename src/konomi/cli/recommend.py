@@ -52,7 +52,7 @@ def recommend(
     conditions = _conditions(where or [])
 
     model = output.opened(file, threads)
-    if user and (strangers := [each for each, row in zip(user, model.user_rows(user), strict=True) if row < 0]):
+    if user and (strangers := [each for each, row in zip(user, model.histories.rows(user), strict=True) if row < 0]):
         instead = "The history alone decides the list" if history else "Popular items stand in"
         progress.note(f"The model has not seen {count(len(strangers), 'user')}, such as {strangers[0]!r}. {instead}.")
     frames = model.batches(

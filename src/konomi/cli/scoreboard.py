@@ -35,17 +35,18 @@ def show(result: Result, train_command: str) -> None:
         for run in cohort.runs:
             for remark in _remarks(run, cohort):
                 say(remark, "dim", hanging=2)
-        if short := [run for run in cohort.runs if run.fallback_users > cohort.accounts["cold_users"]]:
+        ours = [run for run in cohort.runs if run.name in cohort.models]
+        if short := [run for run in ours if run.fallback_users > cohort.accounts["cold_users"]]:
             most = count(max(run.fallback_users for run in short) - cohort.accounts["cold_users"], "user")
             say(
-                f"popular filled in for up to {most} with history, under {series([run.name for run in short])}.",
+                f"The fallback filled in for up to {most} with history, under {series([run.name for run in short])}.",
                 "dim",
                 2,
             )
         console.print()
         say(str(cohort.verdict), "bold")
     whose = f", the pick of cohort {result.deciding.name}," if len(result.cohorts) > 1 else ""
-    console.print(printable(f"\nTo train {result.deciding.verdict.pick}{whose} on everything:"), soft_wrap=True)
+    console.print(printable(f"\nTo train {result.deciding.to_train}{whose} on everything:"), soft_wrap=True)
     console.print(f"  {printable(train_command)}", soft_wrap=True)
 
 
@@ -55,6 +56,7 @@ def _table(result: Result, cohort: CohortResult) -> Table:
     rated = any(row["value"] is not None for (_, metric), row in figures.items() if metric == "rmse")
     others = [Metric("ndcg" if main.is_error or main.name == "recall" else "recall", main.k)]
     others += [Metric("mae") if main == rmse else rmse] if rated else []
+    others = list(result.metrics[1:]) or others
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("model", overflow="fold")
     for title in (main.title, "95% interval", *(each.title for each in others), "fit", "rank"):
@@ -84,8 +86,8 @@ def _table(result: Result, cohort: CohortResult) -> Table:
 
 
 def _remarks(run: Run, cohort: CohortResult) -> list[str]:
-    if run.problem:
-        return [f"{run.name} {run.problem}."]
+    if run.problem or run.name not in cohort.models:  # the verdict speaks of these
+        return []
     remarks = []
     if members := getattr(cohort.models[run.name], "members", None):
         remarks.append(f"{run.name} combines {series(list(dict.fromkeys(member.name for member in members)))}.")
@@ -93,9 +95,7 @@ def _remarks(run: Run, cohort: CohortResult) -> list[str]:
         remarks.append(f"auto chose {run.spec}")
     if run.failed_trials:
         remarks.append(f"{run.failed_trials} of {run.name}'s {run.trials} trials failed.")
-    if "covers" in run.facts:
-        remarks.append(f"{run.name} covers {run.facts['covers']}.")
-    return remarks
+    return remarks + [f"{run.name} {verb} {run.facts[verb]}." for verb in ("covers", "ignores") if verb in run.facts]
 
 
 def _seconds(seconds: float) -> str:

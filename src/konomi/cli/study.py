@@ -13,7 +13,7 @@ from konomi.progress import note
 from konomi.text import printable, score
 
 if TYPE_CHECKING:
-    from konomi.experiments.study import Study
+    from konomi.experiments.study.result import Study
 
 _VARY = "history, users, share, or a setting such as ease.l2. Values may follow: history=5,10,20."
 _MODELS = "name (tuned at each point) or name:key=value,...; may be repeated. By default, a few that suit the log."
@@ -27,13 +27,15 @@ def study(
     model: Annotated[list[str] | None, typer.Option("--model", metavar="SPEC", help=_MODELS)] = None,
     samples: Annotated[int | None, typer.Option(help=_SAMPLES)] = None,
     split: options.Split = "auto",
-    test: Annotated[str | None, typer.Option(metavar="FILE", help="A log to test on, instead of a split.")] = None,
+    replay: options.Replay = False,
+    validation: options.Validation = None,
+    test: options.Test = None,
     cohort: Annotated[str, typer.Option("--cohort", metavar="COHORT", help="all, random:N or active:N users.")] = "all",
-    metric: options.Metric = "ndcg@10",
+    metric: options.Metric = None,
     liked: options.Liked = None,
     trials: options.Trials = None,
     budget: options.Budget = None,
-    repeats: options.Repeats = False,
+    repeats: options.Repeats = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
@@ -43,13 +45,13 @@ def study(
     as_json: options.Json = False,
 ) -> None:
     """Vary one thing and hold the rest, to see where the winner changes."""
-    from konomi.experiments.study import study as run
+    from konomi.experiments.study.run import study as run
     from konomi.report.recipes import Recipes
     from konomi.report.write import check_folder, write_results
 
     if len(vary) > 1:
         raise KonomiError("A study varies one thing at a time. Give --vary once, and run another for each other axis.")
-    check_folder(out, force, [*data.paths, test])
+    check_folder(out, force, [*data.paths, test, validation])
     log = data.load()
     result = run(
         log,
@@ -57,9 +59,11 @@ def study(
         vary=vary[0],
         samples=samples,
         split=split,
+        replay=replay,
+        validation=validation and data.load_test(validation, log),
         test=test and data.load_test(test, log),
         cohort=cohort,
-        metric=metric,
+        metric=metric or (),
         liked=liked,
         trials=trials,
         budget=budget,
@@ -69,7 +73,9 @@ def study(
         cluster=cluster,
     )
     try:
-        report = write_results(result, out, show_ids=show_ids, recipes=Recipes(data.arguments, test), force=force)
+        report = write_results(
+            result, out, show_ids=show_ids, recipes=Recipes(data.arguments, test, validation), force=force
+        )
     finally:  # a full disk must not cost the answer too
         if as_json:
             print(json.dumps(result.to_dict(), indent=2))

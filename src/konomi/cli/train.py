@@ -23,11 +23,13 @@ def train(
         ),
     ] = "auto",
     split: options.Split = "auto",
-    metric: options.Metric = "ndcg@10",
+    replay: options.Replay = False,
+    validation: options.Validation = None,
+    metric: options.Metric = None,
     liked: options.Liked = None,
     trials: options.Trials = None,
     budget: options.Budget = None,
-    repeats: options.Repeats = False,
+    repeats: options.Repeats = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
@@ -35,16 +37,19 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Fit a model on all of a log and write it to one file."""
-    inputs = [*data.paths, data.options.get("items"), data.options.get("users")]
+    inputs = [*data.paths, validation, data.options.get("items"), data.options.get("users")]
     files.check(out, "a model file", force=force, inputs=inputs)
 
     from konomi.experiments.train import train as run
 
+    log = data.load()
     trained = run(
-        data.load(),
+        log,
         model,
         split=split,
-        metric=metric,
+        replay=replay,
+        validation=validation and data.load_test(validation, log),
+        metric=metric or (),
         liked=liked,
         trials=trials,
         budget=budget,

@@ -84,7 +84,7 @@ class Events(NamedTuple):
         return self._at(np.searchsorted(kept, self.indptr).astype(np.int32), kept)
 
     def plus(self, other: "Events") -> "Events":
-        """Each row's events from both. `other` may have more rows, and at equal times its events come last."""
+        """Each row's events from both. At equal times, those of `other` come last."""
         columns = [
             None if mine is None or theirs is None else np.concatenate([mine, theirs])
             for mine, theirs in zip(self[1:], other[1:], strict=True)

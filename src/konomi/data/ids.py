@@ -51,6 +51,12 @@ def positions(ids: pl.Series, wanted: pl.Series) -> np.ndarray:
     return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
 
+def appended(ids: pl.Series, more: pl.Series) -> pl.Series:
+    """Both in turn. The type of `ids` wins, unless it cannot hold the others; then all become text."""
+    fitted, texts = more.cast(ids.dtype, strict=False), _texts(more)
+    return pl.concat([ids, fitted] if fitted.cast(pl.String).equals(texts) else [ids.cast(pl.String), texts])
+
+
 def at(ids: pl.Series, rows: np.ndarray) -> list[Any]:
     """The ids at these rows; None for row -1."""
     return [None if row < 0 else ids[row] for row in rows.tolist()]

@@ -1,1 +1,1 @@
-"""Splits, cohorts, metrics and statistics."""
+"""Splits and folds, metrics of lists, intervals and the verdict."""

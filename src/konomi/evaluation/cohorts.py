@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from konomi.data import ids
 from konomi.data.interactions import Interactions
 from konomi.errors import KonomiError
 
@@ -25,23 +24,14 @@ class Cohort:
     def __str__(self) -> str:
         return f"{self.kind}:{self.size}" if self.size else self.kind
 
-    def of(self, log: Interactions, seed: int) -> Interactions:
-        """The rows of the chosen users: all of them, if the log has no more than `size`."""
+    def users(self, log: Interactions, seed: int) -> np.ndarray | None:
+        """Per user: they take part. None if all do."""
         if not self.size:
-            return log
+            return None
         counts = np.bincount(log.users, minlength=len(log.user_ids))
         order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
         if self.kind == "active":
             order = order[np.argsort(-counts[order], kind="stable")]
         chosen = np.zeros(len(counts), bool)
         chosen[order[: self.size]] = True
-        return log.take(chosen[log.users])
-
-    def tests(self, chosen: Interactions, test: Interactions) -> Interactions:
-        """The rows of a given test set that belong to this cohort, whose training rows are `chosen`."""
-        if not self.size:
-            return test
-        theirs = np.isin(ids.positions(chosen.user_ids, test.user_ids), chosen.users)[test.users]
-        if not theirs.any():
-            raise KonomiError(f"The test set has no rows for the cohort {self}. Choose a larger one.")
-        return test.take(theirs)
+        return chosen

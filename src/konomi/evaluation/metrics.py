@@ -28,7 +28,6 @@ RANKING: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = {
     "mrr": lambda hits, relevant, k: (hits / _ranks(hits)).max(axis=1, initial=0),
 }
 ERRORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"rmse": np.square, "mae": np.abs}
-OVERALL = ("coverage", "gini")
 _TITLES = {"ndcg": "nDCG", "map": "MAP", "mrr": "MRR", "rmse": "RMSE", "mae": "MAE"}
 MAX_K = 10_000
 
@@ -50,6 +49,9 @@ def gini(exposure: np.ndarray) -> float:
     return float((2 * np.arange(1, n + 1) - n - 1) @ np.sort(exposure) / (n * max(exposure.sum(), 1)))
 
 
+OVERALL: dict[str, Callable[[np.ndarray], float]] = {"coverage": coverage, "gini": gini}
+
+
 @dataclass(frozen=True)
 class Metric:
     name: str
@@ -58,9 +60,7 @@ class Metric:
     @classmethod
     def parse(cls, spec: str) -> "Metric":
         name, at, k = str(spec).strip().lower().partition("@")
-        if name in OVERALL:
-            raise KonomiError(f"{name} has no value per user, so it cannot decide a comparison. It is in every table.")
-        if name not in (known := [*RANKING, "novelty", *ERRORS]):
+        if name not in (known := [*RANKING, "novelty", *ERRORS, *OVERALL]):
             raise unknown("metric", name, known)
         if at and (name in ERRORS or not re.fullmatch(r"[1-9]\d*", k) or int(k) > MAX_K):
             form = name if name in ERRORS else f"{name}@10, with k from 1 to {MAX_K:,}"
@@ -78,6 +78,11 @@ class Metric:
     def is_error(self) -> bool:
         """It judges estimated ratings, and lower is better."""
         return self.name in ERRORS
+
+    @property
+    def sign(self) -> int:
+        """Times this, higher is better."""
+        return -1 if self.is_error else 1
 
     def finish(self, mean: np.ndarray) -> np.ndarray:
         """The metric, from the weighted mean of its values."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from konomi import text
+from konomi.evaluation.bootstrap import Resampled
 from konomi.evaluation.metrics import Metric
-from konomi.evaluation.statistics import Resampled
 
 FEWEST_USERS = 30
 _SAFE_LOSS = 0.05
@@ -24,6 +24,7 @@ class Verdict:
     lift: tuple[float, float | None, float | None] | None = None  # over the baseline, as a share, with its interval
     tied: tuple[str, ...] = ()  # cannot be told apart from the best
     cheaper: str | None = None
+    to_train: str | None = None  # where the pick is an outside system, the best of ours
 
     def __str__(self) -> str:
         return " ".join(self.sentences)
@@ -32,21 +33,33 @@ class Verdict:
         return replace(self, sentences=self.sentences + sentences)
 
 
-def decide(names: list[str], costs: list[int], baseline: str, scores: Resampled, metric: Metric) -> Verdict:
-    """`scores` covers the users with history, and `costs` holds each model's cost class."""
-    sign, base = -1 if metric.is_error else 1, names.index(baseline)
+def decide(
+    names: list[str],
+    costs: list[int],
+    baseline: str,
+    scores: Resampled,
+    metric: Metric,
+    warm: int,
+    failed: bool = False,
+) -> Verdict:
+    """`costs` holds each model's cost class. Of the users, `warm` have history: only they tell models apart.
+
+    `failed` says that some other model gave no result.
+    """
+    sign, base = metric.sign, names.index(baseline)
     order = sorted(range(len(names)), key=lambda at: (-sign * scores.values[at], at != base, costs[at]))
-    best, who = order[0], f"{text.count(scores.users, 'user')} with history"
+    best, who = order[0], text.count(scores.users, "user")
     shown = [text.score(value, scores.values.max()) for value in scores.values]
     name, score = names[best], f"{metric.title} {shown[best]}"
     if len(names) == 1:
         sentence = f"Only {name} has a result ({score} on {who}), so nothing was compared."
-        return Verdict(name, (sentence,), scores.users, name)
-    if scores.users < FEWEST_USERS:
-        sentence = f"There are too few users to tell: {who}, where it takes {FEWEST_USERS}."
-        return Verdict(
-            baseline, (sentence, f"{name} scores best ({score}), which may well be chance."), scores.users, name
+        return Verdict(name, (sentence,), warm, name)
+    if warm < FEWEST_USERS:
+        sentence = (
+            f"There are too few users to tell: {text.count(warm, 'user')} with history, where it takes {FEWEST_USERS}."
         )
+        chance = f"{name} scores best ({score}), which may well be chance, so the safe choice is {baseline}."
+        return Verdict(baseline, (sentence, chance), warm, name)
 
     def beats(a: int, b: int) -> bool:
         return min(sign * end for end in scores.difference(a, b)) > 0
@@ -62,19 +75,30 @@ def decide(names: list[str], costs: list[int], baseline: str, scores: Resampled,
         sentences = [f"Nothing beats {baseline} ({metric.title} {shown[base]} on {who}), so use that."]
         if best != base:
             sentences.append(f"{name} comes out {words}, which is within the noise.")
-        return Verdict(baseline, tuple(sentences), scores.users, name, False, lift, tied)
+        return Verdict(baseline, tuple(sentences), warm, name, False, lift, tied)
     sentences = [f"{name} {'scores best' if tied else 'is the best model'}: {score} on {who}."]
     sentences.append(f"Against {baseline}'s {shown[base]}, that is {words}.")
     if best not in winners:
         sentences.append(f"That gain is within the noise, but the smaller one of {names[winners[0]]} is not.")
-    sentences.append(
-        f"{text.series(list(tied))} cannot be told apart from it." if tied else "It is clearly ahead of every other."
-    )
+    if tied:
+        sentences.append(f"{text.series(list(tied))} cannot be told apart from it.")
+    else:
+        sentences.append(f"It is clearly ahead of every other{' that gave a result' if failed else ''}.")
     cheap = [at for at in winners if costs[at] < costs[winners[0]] and safe(at)]
     cheaper = names[min(cheap, key=costs.__getitem__)] if cheap else None
     if cheaper:
         sentences.append(f"{cheaper} is cheaper, also beats {baseline}, and gives up at most {_SAFE_LOSS:.0%}.")
-    return Verdict(names[winners[0]], tuple(sentences), scores.users, name, best in winners, lift, tied, cheaper)
+    return Verdict(names[winners[0]], tuple(sentences), warm, name, best in winners, lift, tied, cheaper)
+
+
+def against(names: list[str], ours: str, theirs: str, scores: Resampled, metric: Metric) -> str:
+    """How one model stands against an outside system."""
+    a, b = names.index(ours), names.index(theirs)
+    if metric.sign * (scores.values[a] - scores.values[b]) < 0:
+        a, b = b, a
+    clear = min(metric.sign * end for end in scores.difference(a, b)) > 0
+    sentence = f"{names[a]} is {_lift(scores, a, b, metric.sign)[1]} than {names[b]}"
+    return f"{sentence}." if clear else f"{sentence}, which is within the noise."
 
 
 def _lift(

@@ -1,1 +1,1 @@
-"""compare, study and train: sets of pure jobs, handed to an executor."""
+"""compare, train and study."""

@@ -1,74 +1,114 @@
 """The parts of a result that are for reading: the protocol in words, sample users and the mapped items."""
 
+import json
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from konomi import text
-from konomi.evaluation import judge
-from konomi.evaluation.splits import Split
-from konomi.evaluation.task import Task
-from konomi.experiments.measure import MAP_ITEMS, Measured, often_repeats, sample_users
+from konomi.evaluation import evaluate
+from konomi.evaluation.folds import Fold
+from konomi.experiments.config import Experiment
+from konomi.experiments.measure import MAP_ITEMS, Measured, often_repeats, sample_queries
 from konomi.experiments.result import Sample
 from konomi.recommender import likeness
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.prepare import features
+from konomi.recommender.rules import RuleOptions
 
 
-def protocol(task: Task, split: Split | None, why: str | None, accounts: dict[str, int]) -> list[str]:
-    """`task` is the first fold's, and `accounts` sums all folds."""
-    said = [f"Split {split}: {split.question}." if split else "The test rows were given."]
+def question(experiment: Experiment, fold: Fold, why: str | None) -> list[str]:
+    """What was asked, and what was settled about the log."""
+    split, config = fold.question, experiment.config
+    said = [f"Split {split}{' with --replay' if split.replay else ''}: {split.question}."]
+    if config.test is not None:
+        said = [f"The test rows were given, and are taken as {split}{' with --replay' if split.replay else ''}: "]
+        said[0] += f"{split.question}."
     if why:
         said.append(f"It was chosen because {why}.")
-    if (gap := task.gap()) is not None and gap >= 0 and (not split or split.kind in ("time", "last")):
+    if config.validation is not None:
+        said.append(f"Tuning is on the given validation rows{'' if config.test is None else ', which then train too'}.")
+    return [*said, *experiment.dataset.notes]
+
+
+def protocol(experiment: Experiment, fold: Fold, why: str | None, accounts: dict[str, int]) -> list[str]:
+    """`fold` is the first, and `accounts` sums all folds."""
+    said, split = question(experiment, fold, why), fold.question
+    if split.in_order and not split.replay and (gap := fold.gap()) is not None and gap >= 0:
         said.append(f"Test rows typically come {text.duration(gap)} after the user's history.")
-    merged, over = accounts["training_rows_merged"] + accounts["test_rows_merged"], ""
-    if split and split.folds > 1:
-        over = f", summed over {split.folds} folds"
+
+    merged = accounts["training_rows_merged"] + accounts["test_rows_merged"]
+    over = f", summed over {split.folds} folds" if split.folds > 1 else ""
     said.append(f"{accounts['training_rows']:,} rows train and {accounts['test_rows']:,} test{over}.")
+    if filtered := accounts["training_rows_filtered"]:
+        said.append(f"{text.count(filtered, 'row')} of users or items with too few training rows do not train.")
+    if first := accounts["test_rows_with_nothing_before"]:
+        said.append(f"{text.count(first, 'test event')} with nothing before them only serve as history.")
     if merged:
         said.append(f"{text.count(merged, 'repeated row')} were merged within their side.")
     if aside := accounts["test_rows_set_aside"]:
-        hint = " (--repeats counts them)" if often_repeats(task) else ""
+        hint = " (--repeats counts them)" if often_repeats(fold) else ""
         said.append(f"{text.count(aside, 'test row')} that the user already had were set aside{hint}.")
-    liked = f"a test rating of {task.train.liked:.3g} or more" if task.train.kind == "ratings" else "a test item"
-    accounts, opening = task.accounts(), "In the first fold, lists" if over else "Lists"
+    by_rating = fold.train.kind == "ratings" and split.kind != "leave-one-out"
+    liked = f"a test rating of {fold.train.liked:.3g} or more" if by_rating else "a test item"
+    accounts, opening = fold.accounts(), "In the first fold, lists" if over else "Lists"
     said.append(f"{opening} are judged on the {text.count(accounts['tested_users'], 'user')} with {liked}")
     said[-1] += f", {accounts['cold_users']:,} of them without history." if accounts["cold_users"] else "."
+    if split.replay:
+        said.append("Means are over their events, and intervals resample the users.")
     if left := accounts["users_with_nothing_liked"] + accounts["untested_users"]:
         said.append(f"{text.count(left, 'other user')} had none.")
-    if unreachable := accounts["unreachable_test_rows"]:
+    if fold.candidates is not None:
+        said.append(f"Only the {text.count(int(fold.candidates.sum()), 'new item')} are ranked.")
+    elif unreachable := accounts["unreachable_test_rows"]:
         said.append(
             f"{unreachable / accounts['liked_test_rows']:.1%} of those test rows are of items with no training row."
         )
     return said
 
 
-def samples(task: Task, measured: dict[str, Measured]) -> list[Sample]:
-    catalog, relevant, found = Catalog(task.log.item_ids, task.log.item_names, None), task.relevant(task.view), []
-    for row, tester in enumerate(sample_users(task)):
-        one = task.train.histories.take(task.users[[tester]])
+def rules(options: RuleOptions) -> dict[str, Any]:
+    """The rules as JSON values. Lists of items may be long, so they are only counted."""
+    found: dict[str, Any] = dict(options)
+    for name in found.keys() & {"only", "exclude"}:
+        found[name] = text.count(len(found[name]), "item")
+    return json.loads(json.dumps(found, default=str))
+
+
+def rules_in_words(options: RuleOptions) -> list[str]:
+    said = [f"{name} {value}" for name, value in rules(options).items()]
+    return [f"The lists that are tested keep these rules, which tuning did not see: {'; '.join(said)}."] if said else []
+
+
+def samples(fold: Fold, measured: dict[str, Measured]) -> list[Sample]:
+    catalog, relevant, found = Catalog(fold.log.item_ids, fold.log.item_names, None), fold.relevant(fold.view), []
+
+    def label(item: int) -> str:
+        return catalog.label(item) if item < fold.train.n_items else str(fold.item_ids[int(item)])
+
+    for row, query in enumerate(sample_queries(fold)):
+        one = fold.queries(np.array([query]))
         items, values = one.matrix.row(0)
         latest = np.argsort(-values if one.times is None else -one.times, kind="stable")[:10]
         lists = {}
         for name, each in measured.items():
             if each.sample_lists is not None:
                 listed = each.sample_lists[row][each.sample_lists[row] >= 0]
-                hits = judge.hits(relevant, np.array([tester]), listed[None])[0].tolist()
-                lists[name] = list(zip(map(catalog.label, listed), hits, strict=True))
-        liked = [catalog.label(item) for item in relevant.row(tester)[0][:10] if item < task.train.n_items]
+                hits = evaluate.hits(relevant, np.array([query]), listed[None])[0].tolist()
+                lists[name] = list(zip(map(label, listed), hits, strict=True))
+        liked = [catalog.label(item) for item in relevant.row(query)[0][:10] if item < fold.train.n_items]
         history = [(catalog.label(items[at]), float(str(values[at]))) for at in latest]
-        found.append(Sample(task.user_ids[int(tester)], len(items), history, liked, lists))
+        found.append(Sample(one.user_ids[0], len(items), history, liked, lists))
     return found
 
 
-def mapped(task: Task, measured: dict[str, Measured]) -> tuple[pl.DataFrame, pl.DataFrame | None, dict[str, Any]]:
+def mapped(fold: Fold, measured: dict[str, Measured]) -> tuple[pl.DataFrame, pl.DataFrame | None, dict[str, Any]]:
     """The most popular items, their attributes, and where each model puts them."""
-    log, items = task.log, np.argsort(-task.train.counts, kind="stable")[:MAP_ITEMS]
+    log, items = fold.log, np.argsort(-fold.train.counts, kind="stable")[:MAP_ITEMS]
     catalog = Catalog(log.item_ids, log.item_names, None)
     names = [catalog.label(item) for item in items]
-    table = pl.DataFrame({"item_id": log.item_ids.gather(items), "name": names, "rows": task.train.counts[items]})
+    table = pl.DataFrame({"item_id": log.item_ids.gather(items), "name": names, "rows": fold.train.counts[items]})
     maps = {name: each.points for name, each in measured.items() if each.points is not None}
     if maps and (true := features(log.item_attributes, bins=False)):
         maps["attributes"] = likeness.attribute_map(true, items)

@@ -1,85 +1,107 @@
 """The last job for each model: fit on the training rows, then meet the test rows."""
 
 import time
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from konomi.evaluation import judge, metrics
-from konomi.evaluation.judge import Tally
+from konomi.evaluation import metrics
+from konomi.evaluation.cache import SplitKey
+from konomi.evaluation.evaluate import UserMetric
+from konomi.evaluation.folds import Fold, View
 from konomi.evaluation.metrics import Metric
-from konomi.evaluation.task import Task, View
-from konomi.experiments.jobs import Bench, Job, Part, failure
+from konomi.evaluation.systems import System, rules_for
+from konomi.execution.jobs import Workspace, failure
 from konomi.models import Model
 from konomi.recommender import likeness
-from konomi.recommender.ranker import Ranker
+from konomi.recommender.catalog import Catalog
+from konomi.recommender.rules import RuleOptions, Rules
 
 MAP_ITEMS = 600
-_OTHER_VIEWS: tuple[View, ...] = ("new items", "reorders")
+VIEWS: tuple[View, ...] = ("new items", "reorders")
+_OFTEN_REPEATS = 0.1  # of the test rows
 
 
-@dataclass
+class Measures(NamedTuple):
+    """What to measure, and under which rules."""
+
+    asked: tuple[Metric, ...]  # the first decides
+    rules: RuleOptions
+
+    def all(self, rated: bool) -> list[Metric]:
+        """Those that were asked for, and then every other at the first one's k."""
+        names = [*metrics.RANKING, "novelty", *(metrics.ERRORS if rated else ()), *metrics.OVERALL]
+        usual = [Metric(name) if name in metrics.ERRORS else Metric(name, self.asked[0].k) for name in names]
+        return list(dict.fromkeys([*self.asked, *usual]))
+
+
+@dataclass(frozen=True)
 class Measured:
-    tallies: dict[str, Tally] = field(default_factory=dict)  # by metric
+    scores: dict[str, UserMetric] = field(default_factory=dict)  # by metric
     overall: dict[str, float] = field(default_factory=dict)
-    tiers: dict[str, Tally] = field(default_factory=dict)
-    views: dict[str, Tally] = field(default_factory=dict)  # the main metric for new items and for reorders
-    fit_seconds: float = 0.0
+    tiers: dict[str, UserMetric] = field(default_factory=dict)
+    views: dict[str, UserMetric] = field(default_factory=dict)  # the main metric for new items and for reorders
     rank_seconds: float = 0.0
     fallback_users: int = 0  # whose list is in part or whole the fallback
+    sample_lists: np.ndarray | None = None  # for `sample_queries`
+    fit_seconds: float = 0.0
     facts: dict[str, Any] = field(default_factory=dict)
-    sample_lists: np.ndarray | None = None  # for `sample_users`
     points: np.ndarray | None = None  # the most popular items in two dimensions
     problem: str | None = None
 
 
-def job(bench: Bench, metric: Metric, pictures: bool, part: Part, model: Model) -> Job:
-    return Job(partial(_measure, part, model, metric, pictures and not part.fold), model.memory(bench.task(part).train))
-
-
-def sample_users(task: Task) -> np.ndarray:
-    """Test users with a short, a middling and a long history."""
-    testers = np.flatnonzero(task.judged(for_ratings=False) & (task.users >= 0))
-    testers = testers[np.argsort(task.train.matrix.lengths[task.users[testers]], kind="stable")]
-    return testers[np.unique((np.array([0.2, 0.5, 0.9]) * len(testers)).astype(int))[: len(testers)]]
-
-
-def often_repeats(task: Task) -> bool:
-    return bool(task.repeated.mean() > 0.2)
-
-
-def _measure(part: Part, model: Model, metric: Metric, pictures: bool, bench: Bench) -> Measured:
-    task, started = bench.task(part), time.perf_counter()
+def fit_and_measure(measures: Measures, key: SplitKey, model: Model, workspace: Workspace) -> Measured:
+    fold = workspace.cache.fold(key)
     try:
-        ranker = bench.fit(model, part)
-        out = Measured(fit_seconds=time.perf_counter() - started, facts=ranker.scorer.facts)
-        _score(ranker, task, metric, bench, out)
-        if pictures:
-            out.sample_lists = ranker.lists(task.users[sample_users(task)], min(metric.k, 10), 1).items
-            if ranker.scorer.similar(np.zeros(1, np.int32)) is not None:
-                out.points = likeness.model_map(ranker, ranker.by_popularity[:MAP_ITEMS])
+        fit = workspace.fit(model, key, key.seed)
+        workspace.keep(model, key, fit)
+        ranker, points = fit.system.ranker, None
+        if not key.fold and ranker.scorer.similar(np.zeros(1, np.int32)) is not None:
+            points = likeness.model_map(ranker, fold.train.matrix, ranker.by_popularity[:MAP_ITEMS])
+        facts = ranker.scorer.facts | model.facts(fold.train)
+        return replace(measure(measures, fit.system, fold), fit_seconds=fit.seconds, facts=facts, points=points)
     except Exception as error:
         return Measured(problem=failure(error))
-    return out
 
 
-def _score(ranker: Ranker, task: Task, metric: Metric, bench: Bench, out: Measured) -> None:
+def measure(measures: Measures, system: System, fold: Fold) -> Measured:
+    main, wanted = measures.asked[0], measures.all(fold.train.kind == "ratings")
+    rules = Rules.of(Catalog(fold.log.item_ids, fold.log.item_names, fold.log.item_attributes), measures.rules)[0]
     started = time.perf_counter()
-    ranked = judge.rank(ranker, task, metric.k, bench.threads, task.view, bench.step)
-    out.rank_seconds = time.perf_counter() - started
-    out.fallback_users = int((ranked.lists.own < (ranked.lists.items >= 0).sum(axis=1)).sum())
-    for each in (Metric(name, metric.k) for name in [*metrics.RANKING, "novelty"]):
-        out.tallies[str(each)] = judge.ranking(ranked, task, each)
-    out.overall = {f"{name}@{metric.k}": value for name, value in judge.overall(ranked, task).items()}
-    missed = judge.misses(ranker, task, bench.threads) if ranker.estimates else None
-    if missed is not None:
-        out.tallies |= {name: judge.error(missed, Metric(name)) for name in metrics.ERRORS}
-    out.tiers = judge.by_tier(task, ranked, missed, metric)
-    if often_repeats(task) and not metric.is_error:
-        for view in _OTHER_VIEWS:
-            same = view == task.view
-            out.views[view] = (
-                out.tallies[str(metric)] if same else judge.tally(ranker, task, metric, bench.threads, view)
-            )
+    lists, hits = system.listed(fold, max(each.k for each in wanted if not each.is_error), rules=rules)
+    seconds, errors = time.perf_counter() - started, None if fold.replay else system.errors(fold)
+
+    scores = {
+        str(each): found.metric(each)
+        for each in wanted
+        if each.name not in metrics.OVERALL and (found := errors if each.is_error else hits)
+    }
+    tiers, views = hits.by_tier(main.k), {}
+    if main.is_error:
+        tiers = errors.by_tier(main) if errors else {}
+    elif often_repeats(fold):
+        for view in VIEWS:
+            views[view] = (hits if view == fold.view else system.listed(fold, main.k, view, rules)[1]).metric(main)
+    short = lists.own < (lists.items[:, : main.k] >= 0).sum(axis=1)
+    return Measured(
+        scores,
+        {str(each): hits.overall(each) for each in wanted if each.name in metrics.OVERALL},
+        tiers,
+        dict(views.items()),
+        seconds,
+        len(np.unique(fold.owners[hits.queries[short]])),
+        system.lists(fold, sample_queries(fold), min(main.k, 10), rules_for(fold, fold.view, rules)).items,
+    )
+
+
+def sample_queries(fold: Fold) -> np.ndarray:
+    """Those of test users with a short, a middling and a long history."""
+    queries = np.flatnonzero(fold.judged(for_ratings=False) & fold.warm)
+    lengths = np.append(fold.train.matrix.lengths, 0)[fold.users[fold.owners[queries]]]
+    queries = queries[np.argsort(lengths + (fold.replay.before[queries] if fold.replay else 0), kind="stable")]
+    return queries[np.unique((np.array([0.2, 0.5, 0.9]) * len(queries)).astype(int))[: len(queries)]]
+
+
+def often_repeats(fold: Fold) -> bool:
+    return bool(fold.repeated.mean() > _OFTEN_REPEATS)

@@ -6,9 +6,27 @@ from typing import Any
 import polars as pl
 
 from konomi.evaluation.metrics import Metric
+from konomi.evaluation.splits import Split
 from konomi.evaluation.verdict import Verdict
-from konomi.experiments.lineup import Pick
-from konomi.models import Model
+from konomi.models import REGISTRY, Model
+
+
+class Winner(str):
+    """A comparison's winner as a spec. It remembers how it was measured, so that `train` ships the same thing."""
+
+    model: Model
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: Model, options: dict[str, Any]) -> "Winner":
+        winner = cls(model.spec)
+        winner.model, winner.options = model, options
+        return winner
+
+    @property
+    def ours(self) -> bool:
+        """Whether the text alone would do, as it would not for a model of the user's own."""
+        return all(REGISTRY.get(each.name) is type(each) for each in (self.model, *getattr(self.model, "members", ())))
 
 
 @dataclass(frozen=True)
@@ -27,6 +45,7 @@ class Run:
     failed_trials: int = 0
     fallback_users: int = 0
     facts: dict[str, Any] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()  # what did not go as asked; each continues a sentence that starts with the name
 
 
 @dataclass(frozen=True)
@@ -44,6 +63,8 @@ class Sample:
 class CohortResult:
     name: str
     split: str
+    question: Split  # the split, or the one that the given test rows resemble
+    baseline: str
     protocol: list[str]  # sentences: which split and why, and where the rows went
     accounts: dict[str, int]
     runs: list[Run]
@@ -54,12 +75,17 @@ class CohortResult:
     item_attributes: pl.DataFrame | None  # of those
     maps: dict[str, Any]  # a model's name, or "attributes": those items x 2
 
+    @property
+    def to_train(self) -> str:
+        """The verdict's pick, or where that is an outside system, the best model of ours."""
+        return self.verdict.to_train or self.verdict.pick
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """The outcome of `konomi.compare`. Intervals are 95% and resample users."""
 
-    metric: Metric
+    metrics: tuple[Metric, ...]  # those that were asked for
     cohorts: list[CohortResult]
     table: pl.DataFrame  # cohort, model, metric, value, low, high
     segments: pl.DataFrame  # cohort, by, segment, users, model, metric, value, low, high
@@ -69,13 +95,16 @@ class Result:
     interrupted: bool = False  # Ctrl-C ended it, and it holds the models that had finished
 
     @property
+    def metric(self) -> Metric:
+        """The one that decides."""
+        return self.metrics[0]
+
+    @property
     def verdict(self) -> str:
-        """The finding in plain sentences, a paragraph per cohort, which also names any model that gave no result."""
-        paragraphs = []
-        for each in self.cohorts:
-            said = each.verdict.adding(*(f"No result: {run.name} {run.problem}." for run in each.runs if run.problem))
-            paragraphs.append(f"{each.name}: {said}" if len(self.cohorts) > 1 else str(said))
-        return "\n\n".join(paragraphs)
+        """The finding in plain sentences, a paragraph per cohort."""
+        if len(self.cohorts) == 1:
+            return str(self.cohorts[0].verdict)
+        return "\n\n".join(f"{each.name}: {each.verdict}" for each in self.cohorts)
 
     @property
     def deciding(self) -> CohortResult:
@@ -83,10 +112,10 @@ class Result:
         return max(self.cohorts, key=lambda each: each.verdict.users)
 
     @property
-    def best(self) -> Pick:
+    def best(self) -> Winner:
         """What to hand to `konomi.train`: the deciding cohort's pick, which reads as its spec."""
-        model = self.deciding.models[self.deciding.verdict.pick]
-        return Pick.of(model, self.settings["liked"], self.settings["repeats"])
+        options = {name: self.settings[name] for name in ("liked", "repeats", "seed")}
+        return Winner.of(self.deciding.models[self.deciding.to_train], options)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the per-user scores and the pictures, as JSON values. It holds no user ids."""
@@ -117,9 +146,3 @@ class Result:
         main = self.table.filter(pl.col("metric") == str(self.metric)).drop("metric")
         with pl.Config(tbl_rows=-1, float_precision=4, fmt_str_lengths=60, tbl_hide_dataframe_shape=True):
             return f"{self.verdict}\n\n{self.metric.title}\n{main}"
-
-    def _repr_html_(self) -> str:
-        from importlib import import_module
-
-        # The report layer is above this one, and only a notebook comes this way.
-        return import_module("konomi.report.notebook").html(self)

@@ -1,72 +1,134 @@
 """Fitting one model on everything."""
 
-from typing import Any
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, Unpack
 
 import numpy as np
 
 from konomi import progress
+from konomi.data import ids
+from konomi.data.interactions import Interactions
 from konomi.errors import KonomiError
 from konomi.evaluation.cohorts import Cohort
-from konomi.evaluation.metrics import Metric
-from konomi.evaluation.splits import Split
-from konomi.experiments import checks, jobs, lineup
-from konomi.experiments.contest import Heat, contest
-from konomi.experiments.effort import Effort
-from konomi.experiments.jobs import Part
-from konomi.experiments.tune import Tuned, plan
-from konomi.models import Context
-from konomi.recommender import ranker
+from konomi.evaluation.dataset import DATA, VALIDATION
+from konomi.evaluation.metrics import OVERALL
+from konomi.execution.jobs import failure
+from konomi.experiments.config import Config, Experiment, Options
+from konomi.experiments.result import Winner
+from konomi.models import Model
+from konomi.recommender import prepare
 from konomi.recommender.catalog import Catalog
-from konomi.recommender.prepare import compact, training
+from konomi.recommender.histories import Feedback, Fresh, Histories, cells
 from konomi.recommender.recommender import Recommender
+from konomi.tuning.lineup import Candidate
+from konomi.tuning.search import Tuned
+from konomi.tuning.selection import Selection, select
+from konomi.tuning.validation import Validation
 
 
-def train(
-    data: Any,
-    model: Any = "auto",
-    *,
-    split: str = "auto",
-    metric: str = "ndcg@10",
-    liked: float | None = None,
-    trials: int | None = None,
-    budget: float | None = None,
-    repeats: bool | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-    cluster: Any = None,
-) -> Recommender:
+def train(data: Any, model: Any = "auto", **options: Unpack[Options]) -> Recommender:
     """Fit a model on all of `data`, ready to recommend, save and serve.
 
     `model` is a spec, a model, a model class, or `result.best`. A bare name or a class is tuned first. "auto" tunes
-    every model that suits the log, and takes their blend or the best of them, as validation decides. `split` and
-    `metric` shape that validation. The other arguments are those of `konomi.compare`; `result.best` brings its
-    comparison's `liked` and `repeats` with it.
+    every model that suits the log, and takes their blend or the best of them, as validation decides.
+
+    The options are those of `konomi.compare`. `split`, `replay`, `validation` and `metric` shape the validation, whose
+    scores are in `info`. `result.best` brings its comparison's `liked`, `repeats` and `seed` with it.
     """
-    if isinstance(model, lineup.Pick):
-        liked, repeats = model.liked if liked is None else liked, model.repeats if repeats is None else repeats
-    main, cut, effort, entry = Metric.parse(metric), Split.parse(split), Effort(trials, budget), lineup.entry(model)
-    bench = checks.bench(data, None, main, liked, bool(repeats), seed, threads)
-    log = compact(bench.log)
-    rows = training(log, liked, bench.repeats)
-    if entry.model and (reason := entry.model.unsuited(rows)):
-        raise KonomiError(f"{entry.label} {reason}.")
-    tuned, facts = entry.model and Tuned(entry.model), dict[str, Any]()
-    if not tuned or (entry.bare and trials != 0):
-        like = checks.resolved(cut, bench, Cohort(), int(seed))[0]
-        if cut.kind != "auto":
-            like.apply(log, int(seed))  # a split that cannot work is the user's to mend, not ours to replace
-        with jobs.executor(bench, cluster) as executor:
-            [outcome] = contest(executor, [Heat(Part(int(seed)), like, [entry])], main, effort)
-        tuned = outcome.tuned
-        if tuned.gain is not None and (used := plan(bench, Part(int(seed)), like, main)):
-            facts = {"validation": {"split": str(used.part.validation), "metric": str(main), "value": abs(tuned.gain)}}
-        bench.forget()
-    with progress.bar(f"Training {tuned.model.name}") as show:
-        context = Context(np.random.default_rng(seed), bench.threads, lambda done, total, _=None: show(done, total))
+    if isinstance(model, Winner):
+        options = model.options | {name: value for name, value in options.items() if value is not None}  # type: ignore[assignment]
+    config, candidate = Config.of(options), Candidate.of(model)
+    experiment = Experiment.of(data, config)
+    for line in experiment.dataset.notes:
+        progress.note(line)
+    log, rows = experiment.cache.everything()
+    if candidate.model and (reason := candidate.model.unsuited(rows)):
+        raise KonomiError(f"{candidate.label} {reason}.")
+    chosen, facts = _chosen(experiment, candidate)
+
+    with progress.bar(f"Training {chosen.name}") as show:
         try:
-            fitted = ranker.fit(tuned.model, rows, context, bench.free_memory)
+            fit = experiment.workspace.fit(chosen, None, config.seed, lambda done, total, _=None: show(done, total))
         except (KonomiError, MemoryError) as error:
-            raise KonomiError(f"{tuned.model.name} {jobs.failure(error)}.") from error
-    facts |= {"settings": tuned.model.model_dump(mode="json"), "source": log.source}
+            raise KonomiError(f"{chosen.name} {failure(error)}.") from error
+    facts |= chosen.facts(rows) | {"settings": chosen.model_dump(mode="json"), "source": log.source}
+    if log.stores:
+        facts["stores"] = log.stores
     catalog = Catalog(log.item_ids, log.item_names, log.item_attributes)
-    return Recommender(tuned.model.pinned().spec, fitted, log.user_ids, catalog, facts, bench.threads)
+    histories = _completed(Histories(log.user_ids, rows.queries, Feedback.of(rows)), log, experiment.dataset.crawlers)
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return Recommender(chosen.pinned().spec, fit.system.ranker, histories, catalog, facts, now, config.threads)
+
+
+def _chosen(experiment: Experiment, candidate: Candidate) -> tuple[Model, dict[str, Any]]:
+    """The model to fit, and what is worth telling of how it was chosen."""
+    config = experiment.config
+    to_tune = not candidate.model or (candidate.tunable and config.effort.trials != 0)
+    asked = config.split.kind != "auto" or config.split.replay or config.validation is not None or config.metrics[1:]
+    if candidate.model and not (to_tune or asked):
+        return candidate.model, {}
+
+    question, why = experiment.question(Cohort(), VALIDATION)
+    if config.split.kind != "auto" and config.validation is None:
+        # A split that cannot work is the user's to mend, not ours to replace.
+        question.apply(experiment.dataset.rows(None, DATA), config.seed)
+    if candidate.model and not to_tune:
+        tuned = Tuned(candidate.model)
+        validation = Validation.find(experiment.cache, None, question, config.metric, config.seed)
+    else:
+        if why:
+            progress.note(f"Validating by {question}{' with --replay' if question.replay else ''}, because {why}.")
+        with experiment.executor() as executor:
+            selection = Selection(None, question, [candidate])
+            [outcome] = select(executor, [selection], config.metric, config.effort, config.seed)
+        tuned, validation = outcome.tuned, outcome.validation
+
+    facts: dict[str, Any] = {} if validation is None else {"validation": _validated(experiment, tuned, validation)}
+    if tuned.remark:
+        facts["remark"] = f"{candidate.label} {tuned.remark}."
+        progress.note(facts["remark"])
+    experiment.workspace.forget()
+    return tuned.model, facts
+
+
+def _validated(experiment: Experiment, tuned: Tuned, validation: Validation) -> dict[str, Any]:
+    """The model's scores on the validation rows. Having been chosen on those, it looks a little better than it is."""
+    config, question, values = experiment.config, validation.key.question, {}
+    if tuned.gain is not None:
+        values[config.metric] = abs(tuned.gain)
+    if wanted := [each for each in config.metrics if each not in values]:
+        fold = validation.fold(experiment.workspace)
+        try:
+            system = experiment.workspace.fit(tuned.model, validation.key, config.seed).system
+        except (KonomiError, MemoryError) as error:
+            raise KonomiError(f"{tuned.model.name} {failure(error)}.") from error
+        hits, errors = system.listed(fold, max(each.k for each in wanted))[1], system.errors(fold)
+        for each in wanted:
+            if each.name in OVERALL:
+                values[each] = hits.overall(each)
+            elif found := errors if each.is_error else hits:
+                values[each] = float(each.finish(np.array(found.metric(each).mean)))
+    return {
+        "split": "given" if config.validation is not None else str(question),
+        **({"replay": True} if question.replay else {}),
+        "metric": str(config.metric),
+        "value": values.get(config.metric),
+        **{str(each): values.get(each) for each in config.metrics[1:]},
+    }
+
+
+def _completed(histories: Histories, log: Interactions, crawlers: Interactions | None) -> Histories:
+    """With what was not learned from: the histories of outsized users, and what users saw and did not like."""
+    if crawlers is not None:
+        theirs = prepare.compact(replace(crawlers, item_attributes=None, tags=None))
+        events = prepare.events(replace(theirs, items=ids.positions(log.item_ids, theirs.item_ids)[theirs.items]))
+        histories = histories.plus(theirs.user_ids.to_list(), Fresh(events.where(events.items >= 0)))
+    if log.dismissed is not None and log.dismissed.height:
+        user_ids, users = ids.index(log.dismissed["user_id"])
+        dismissed = cells(
+            users, ids.positions(log.item_ids, log.dismissed["item_id"]), (len(user_ids), len(log.item_ids))
+        )
+        nothing = histories.queries.events.take(np.full(len(user_ids), -1))
+        histories = histories.plus(user_ids.to_list(), Fresh(nothing, dismissed))
+    return histories

@@ -152,6 +152,16 @@ class Model(BaseModel):
         """With the defaults that follow the log worked out."""
         return self.with_settings(input=self.reads(train)) if "input" in type(self).model_fields else self
 
+    def facts(self, train: Training) -> dict[str, Any]:
+        """What the user should know of how it reads this log."""
+        if train.weighted and self.reads(train) != "counts" and "input" not in self.model_fields_set:
+            return {"ignores": "the weights of events"}
+        return {}
+
+    def same_as(self, other: "Model", train: Training) -> bool:
+        """Whether both would learn the same from these rows, however their settings were written."""
+        return type(self) is type(other) and dict(self.resolved(train)) == dict(other.resolved(train))
+
     def companions(self, train: Training) -> "list[Model]":
         """Variants that see the log differently enough to be worth a place beside this one in a blend."""
         return []

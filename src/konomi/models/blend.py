@@ -1,5 +1,6 @@
 """A weighted sum of other models."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
@@ -42,6 +43,11 @@ class Blend(Model):
             raise ValueError("it takes one weight per member for ratings, or for ranking four per member and ten more")
         return self
 
+    @classmethod
+    def unweighted(cls, members: tuple[Model, ...], for_ratings: bool) -> "Blend":
+        """With weights of 0, to be learned."""
+        return cls(members=members, weights=(0,) * (len(members) if for_ratings else 4 * len(members) + 2 * TRAITS))
+
     def weighted(self, weights: np.ndarray) -> "Blend":
         """With these weights, and without the members whose weights are all 0."""
         each = 1 if len(weights) == len(self.members) else 4
@@ -51,7 +57,7 @@ class Blend(Model):
         return self.with_settings(members=members, weights=(*own[kept].ravel().tolist(), *weights[own.size :].tolist()))
 
     def reads(self, train: Training) -> Input:
-        return "ratings" if len(self.weights) == len(self.members) else "presence"
+        return "ratings" if len(self.weights) == len(self.members) else train.usual_input
 
     def unsuited(self, train: Training) -> str | None:
         for member in self.members:
@@ -76,7 +82,9 @@ class Blend(Model):
             def step(done: int, total: int, scorer: object = None) -> None:
                 context.step(at * total + done, len(self.members) * total)
 
-            return self.members[at].fit(train, replace(context, step=step))
+            # Each starts from the same random state as it would alone, so that a fit made before can stand in.
+            own = replace(context, step=step, rng=copy.deepcopy(context.rng))
+            return context.fitted(self.members[at]) or self.members[at].fit(train, own)
 
         scorers, weights = tuple(map(member, range(len(self.members)))), np.array(self.weights, np.float32)
         if self.estimates(train):
@@ -136,13 +144,17 @@ class Mixture(Ensemble, tag="Mixture"):
                 mixing.add(total, scores, _best(scores, block.matrix)[1], mine)
         return total
 
-    def examples(self, block: Queries, extra: np.ndarray, repeats: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def examples(
+        self, block: Queries, extra: np.ndarray, eligible: np.ndarray, repeats: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Candidates as (row, item) pairs, and for each what the weights multiply.
 
         They are `extra` (rows x some), each member's and each trend's best, and with `repeats` the history too.
         """
         history, scores = block.matrix, [self._scores(place, block) for place in range(len(self.members))]
         tops, scales = zip(*(_best(each, history) for each in scores), strict=True)
+        if not eligible.all():
+            tops = tuple(_best(each, history, eligible)[0] for each in scores)
         charts = [_best(trait, history)[0] for trait in self.traits[:-1] if trait.any()]
         pool = np.hstack([extra, *(each[:, :_CANDIDATES] for each in (*tops, *charts))])
         keys = (np.arange(len(pool))[:, None] * history.width + pool)[pool >= 0]
@@ -164,9 +176,10 @@ class Mixture(Ensemble, tag="Mixture"):
         return np.column_stack([np.ones(len(excess)), excess.clip(-3, 3)]).astype(np.float32)
 
 
-def _best(scores: Scores, seen: Csr) -> tuple[np.ndarray, np.ndarray]:
+def _best(scores: Scores, seen: Csr, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Each user's best unseen items, and 1 / the mean size of their scores."""
-    top = topk.choose(scores, POOL, seen, np.ones(seen.width, bool), np.arange(seen.width, dtype=np.int32))
+    among = np.ones(seen.width, bool) if among is None else among
+    top = topk.choose(scores, POOL, seen, among, np.arange(seen.width, dtype=np.int32))
     mean = np.abs(top.scores).sum(axis=1) / np.maximum(top.lengths, 1)
     if isinstance(scores, Csr):  # one that only scores what the user has
         mean = np.where(top.lengths > 0, mean, scores.row_sums(np.abs(scores.data)) / np.maximum(scores.lengths, 1))

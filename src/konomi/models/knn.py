@@ -102,7 +102,7 @@ class UserKNN(_Knn):
             return UserNeighbors(
                 rows, columns, sizes(rows, measure), measure, k, shrinkage, input, train.liked, self.recency
             )
-        baseline, deviation = biases(train)[1], float(train.matrix.data.std()) or 1.0
+        baseline, deviation = biases(train.matrix)[1], float(train.matrix.data.std()) or 1.0
         base = baseline if self.centering == "baseline" else np.full(train.n_items, train.mean, np.float32)
         return votes.UserVotes(
             votes.user_deviations(train.matrix, self.centering, base, deviation)[0],
@@ -138,7 +138,7 @@ class ItemKNN(_Knn):
                 train.read(input).transpose(), cast(SetSimilarity, similarity), k, shrinkage, context
             )
             return SparseWeights(input, train.liked, self.recency, weights)
-        baseline, by_item = biases(train)[1], train.matrix.transpose()
+        baseline, by_item = biases(train.matrix)[1], train.matrix.transpose()
         key = self.name, similarity, shrinkage if similarity == "pearson_baseline" else 0
         compared = _compared(train, similarity, baseline)
         nearest = context.shared(key, lambda: _all_neighbours(compared, similarity, shrinkage, context.threads))

@@ -26,13 +26,6 @@ class Queries:
     fetch_ids: Callable[[np.ndarray], list[Any]]  # the user ids of some rows
     excluded: Csr | None = None  # queries x items, items ascending: never to be listed
 
-    @classmethod
-    def of(
-        cls, events: Events, n_items: int, add: bool, users: np.ndarray, fetch_ids: Callable[[np.ndarray], list[Any]]
-    ) -> "Queries":
-        """For histories that were not trained on. `add` sums repeated pairs, as for counts."""
-        return cls(*events.merged(n_items, add), users, np.ones(len(users), bool), lambda: events, fetch_ids)
-
     def __len__(self) -> int:
         return len(self.users)
 
@@ -67,6 +60,15 @@ class Queries:
             lambda some: self.fetch_ids(rows[some]),
             None if self.excluded is None else self.excluded.take(rows),
         )
+
+    def plus(self, fresh: Events, add: bool) -> "Queries":
+        """With a row of `fresh` added to each history. `add` sums repeated pairs, as for counts."""
+        if not len(fresh.items):
+            return self
+        events = self.events.plus(fresh)
+        matrix, times = events.merged(self.matrix.width, add)
+        changed = self.changed | (fresh.lengths > 0)
+        return Queries(matrix, times, self.users, changed, lambda: events, self.fetch_ids, self.excluded)
 
     def excluding(self, cells: Csr) -> "Queries":
         """With these cells never to be listed either."""

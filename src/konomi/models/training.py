@@ -55,6 +55,14 @@ class Training:
     event_weights: Mapping[str, float] = field(default_factory=dict)  # by type of event, in the order of their numbers
     weighted: bool = False  # the user gave those weights
 
+    _derived: dict[Callable[["Training"], Any], Any] = field(default_factory=dict, init=False, repr=False)
+
+    def derived(self, make: Callable[["Training"], Shared]) -> Shared:
+        """`make(self)`, computed once however many models ask."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return self._derived[make]
+
     @property
     def matrix(self) -> Csr:
         """users x items: the latest rating, or the summed counts."""

@@ -6,9 +6,10 @@ import numpy as np
 
 from konomi.kernels import products, topk
 from konomi.kernels.csr import Csr
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scores, at
 from konomi.models.training import Features
-from konomi.models.queries import Queries
+from konomi.recommender.histories import Histories
 from konomi.recommender.ranker import Ranker
 
 
@@ -17,15 +18,15 @@ class Reasons(NamedTuple):
     exact: bool  # parts of the score itself, not merely similar items
 
 
-def by_model(ranker: Ranker, items: np.ndarray) -> Scores:
-    """These items x all items, in the model's view. One that has none gets the cosine of the items' sets of users."""
+def by_model(ranker: Ranker, matrix: Csr, items: np.ndarray) -> Scores:
+    """These items x all items, in the model's view. One that has none gets the cosine of their users in `matrix`."""
     found = ranker.scorer.similar(items)
     if found is not None:
         return found
-    matrix, wanted = ranker.train.matrix, np.zeros(len(ranker.counts), bool)
+    wanted = np.zeros(matrix.width, bool)
     wanted[items] = True
     holders = matrix.where(wanted[matrix.indices]).holding(1).transpose().take(items)
-    return _cosine(holders, matrix.holding(1), np.sqrt(ranker.counts))
+    return _cosine(holders, matrix.holding(1), np.sqrt(matrix.column_sums()))
 
 
 def by_attributes(features: Features, items: np.ndarray) -> Scores:
@@ -40,7 +41,7 @@ def nearest(scores: Scores, item: int, k: int, allowed: np.ndarray, ranker: Rank
     return top.columns[0, : top.lengths[0]], top.scores[0, : top.lengths[0]]
 
 
-def reasons(ranker: Ranker, one: Queries, items: np.ndarray, most: int = 3) -> Reasons:
+def reasons(ranker: Ranker, histories: Histories, one: Queries, items: np.ndarray, most: int = 3) -> Reasons:
     """For each of `items`, the entries of one user's history that speak for it most."""
     history, values = one.matrix.row(0)
     if not (ranker.scorer.personal and len(history) and len(items)):
@@ -48,26 +49,32 @@ def reasons(ranker: Ranker, one: Queries, items: np.ndarray, most: int = 3) -> R
     parts = ranker.scorer.contributions(one, items)
     exact = parts is not None
     if parts is None:
-        liked = values >= np.float32(ranker.train.liked)
-        parts = at(by_model(ranker, items), np.arange(len(items))[:, None], history) * (liked | ~liked.any())
+        liked = values >= np.float32(histories.feedback.liked)
+        alike = by_model(ranker, histories.queries.matrix, items)
+        parts = at(alike, np.arange(len(items))[:, None], history) * (liked | ~liked.any())
     order = np.argsort(-parts, axis=1, kind="stable")[:, :most]
     return Reasons([best[row[best] > 0] for row, best in zip(parts, order, strict=True)], exact)
 
 
-def model_map(ranker: Ranker, items: np.ndarray) -> np.ndarray:
+def model_map(ranker: Ranker, matrix: Csr, items: np.ndarray) -> np.ndarray:
     """These items in two dimensions, from the model's factors or else from its similarities among them."""
     vectors = ranker.scorer.vectors()
     if vectors is not None:
         return plane(vectors[items])
     runs = np.array_split(items, len(items) // 128 + 1)
-    alike = np.concatenate([at(by_model(ranker, run), np.arange(len(run))[:, None], items) for run in runs])
+    alike = np.concatenate([at(by_model(ranker, matrix, run), np.arange(len(run))[:, None], items) for run in runs])
     np.fill_diagonal(alike, 0)
     return plane(alike + alike.T)
 
 
 def attribute_map(features: Features, items: np.ndarray) -> np.ndarray:
     rows = features.matrix.take(items)
-    return plane(rows.scipy()[:, np.unique(rows.indices)].toarray())
+    vectors = rows.scipy()[:, np.unique(rows.indices)].astype(np.float64)
+    if vectors.shape[1] <= len(items):
+        return plane(vectors.toarray())
+    # With more attributes than items, the roots of their dot products have the same angles in less room.
+    squares, directions = np.linalg.eigh((vectors @ vectors.T).toarray())
+    return plane(directions * np.sqrt(squares.clip(0)) * (rows.lengths > 0)[:, None])
 
 
 def plane(vectors: np.ndarray) -> np.ndarray:

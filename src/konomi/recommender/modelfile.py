@@ -3,61 +3,85 @@
 import io
 import json
 import os
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 import konomi
+from konomi.data import ids
+from konomi.data.events import Events
 from konomi.errors import KonomiError
 from konomi.kernels.csr import Csr
+from konomi.models import Queries
 from konomi.models.scorers.base import Scorer, Shape
-from konomi.models.training import Training
-from konomi.recommender import tensors
+from konomi.recommender import migrations, tensors
 from konomi.recommender.catalog import Catalog
+from konomi.recommender.histories import Feedback, Histories
 from konomi.recommender.packing import UnknownScorer, Unpacker, pack
 from konomi.recommender.ranker import Ranker
 
+_MATRIX: dict[str, Any] = {
+    "histories": Annotated[Csr, Shape("users items")],
+    "times": Annotated[np.ndarray | None, Shape("rows", "int64")],
+}
 _MANIFEST: dict[str, Any] = {
     "konomi": str,
     "spec": str,
     "facts": dict,
+    "trained_at": str | None,
+    # What the rows mean.
     "kind": Literal["ratings", "events"],
     "scale": tuple[float, float],
     "liked": float,
-    "repeats": bool,
-    "histories": Annotated[Csr, Shape("users items")],
-    "times": Annotated[np.ndarray | None, Shape("rows", "int64")],
+    "clock": bool,
+    "timeline": bool,
+    "event_weights": dict,
+    "weighted": bool,
+    # What changes without training, beside `_MATRIX`.
+    "events.indptr": Annotated[np.ndarray, Shape("starts", "int32")],
+    "events.items": Annotated[np.ndarray, Shape("events", "int32")],
+    "events.values": Annotated[np.ndarray, Shape("events")],
+    "events.times": Annotated[np.ndarray | None, Shape("events", "int64")],
+    "events.sessions": Annotated[np.ndarray | None, Shape("events", "int32")],
+    "events.types": Annotated[np.ndarray | None, Shape("events", "uint8")],
+    "changed": Annotated[np.ndarray, Shape("users", "bool")],
+    "dismissed": Annotated[Csr | None, Shape("users items")],
+    # What was learned, beside the scorer.
+    "trained_users": int,
     "counts": Annotated[np.ndarray, Shape("items", "int32")],
     "min_item_count": int,
     "described": Annotated[np.ndarray, Shape("items", "bool")],
     "estimates": bool,
-    "scorer": Scorer,
+    "repeats": bool,
+    "popularity": Annotated[np.ndarray, Shape("items")],
 }
 
 
 class Contents(NamedTuple):
     spec: str
     ranker: Ranker
-    user_ids: pl.Series
+    histories: Histories
     catalog: Catalog
     facts: dict[str, Any]
+    trained_at: str | None
 
 
 def write(path: str | os.PathLike[str], contents: Contents, force: bool = False) -> None:
     try:
-        arrays = _packed(*contents)
-        _unpacked(arrays)  # better to fail now than to leave a file that never opens
+        arrays = _packed(contents)
+        _unpacked(tensors.VERSION, arrays)  # better to fail now than to leave a file that never opens
     except (ValueError, TypeError) as error:
         raise KonomiError(f"Cannot save {contents.spec}: {error}. Its fields must match their annotations.") from error
     tensors.write(path, arrays, force)
 
 
 def read(path: str | os.PathLike[str], mapped: bool = False) -> Contents:
-    arrays = tensors.read(path, mapped)
+    version, arrays = tensors.read(path, mapped)
     with tensors.refusing(path):
         try:
-            return _unpacked(arrays)
+            return _unpacked(version, arrays)
         except UnknownScorer as error:
             raise KonomiError(
                 f"{path} holds a kind of scorer, {error}, that this konomi does not know. "
@@ -65,72 +89,107 @@ def read(path: str | os.PathLike[str], mapped: bool = False) -> Contents:
             ) from error
 
 
-def _packed(spec: str, ranker: Ranker, user_ids: pl.Series, catalog: Catalog, facts: dict[str, Any]) -> tensors.Tensors:
-    train, arrays = ranker.train, {}
+def _packed(contents: Contents) -> tensors.Tensors:
+    ranker, catalog, queries = contents.ranker, contents.catalog, contents.histories.queries
     values = {
         "konomi": konomi.__version__,
-        "spec": spec,
-        "facts": facts,
-        "kind": train.kind,
-        "scale": tuple(train.scale),
-        "liked": train.liked,
-        "repeats": train.repeats,
-        "histories": train.matrix,
-        "times": train.times,
+        "spec": contents.spec,
+        "facts": contents.facts,
+        "trained_at": contents.trained_at,
+        **contents.histories.feedback._asdict(),
+        "histories": queries.matrix,
+        "times": queries.times,
+        **{f"events.{name}": column for name, column in queries.events._asdict().items()},
+        "changed": queries.changed,
+        "dismissed": queries.excluded,
+        "trained_users": int(queries.users.max()) + 1,
         "counts": ranker.counts,
         "min_item_count": ranker.floor,
         "described": ranker.described,
         "estimates": ranker.estimates,
+        "repeats": ranker.repeats,
+        "popularity": ranker.popularity,
         "scorer": ranker.scorer,
     }
-    arrays["users"] = _parquet(user_ids.to_frame("id"))
-    arrays["items"] = _parquet(
-        pl.DataFrame({"id": catalog.ids} | ({} if catalog.names is None else {"name": catalog.names}))
-    )
+    arrays = {
+        "users": _parquet(contents.histories.ids.to_frame("id")),
+        "items": _parquet(
+            pl.DataFrame({"id": catalog.ids} | ({} if catalog.names is None else {"name": catalog.names}))
+        ),
+    }
     if catalog.attributes is not None and catalog.attributes.width:
         arrays["attributes"] = _parquet(catalog.attributes)
     manifest = json.dumps({name: pack(value, name, arrays) for name, value in values.items()}, default=_plain)
     return arrays | {"manifest": np.frombuffer(manifest.encode(), np.uint8)}
 
 
-def _unpacked(arrays: tensors.Tensors) -> Contents:
-    manifest, users, items = json.loads(arrays["manifest"].tobytes()), _table(arrays["users"]), _table(arrays["items"])
-    attributes = _table(arrays["attributes"]) if "attributes" in arrays else None
+def _unpacked(version: int, arrays: tensors.Tensors) -> Contents:
+    manifest, user_ids = json.loads(arrays["manifest"].tobytes()), _ids(_table(arrays["users"]))
+    catalog = _catalog(arrays)
+    unpacker = Unpacker(arrays, len(user_ids), len(catalog.ids))
+    matrix, times = (unpacker.value(manifest[name], hint, name) for name, hint in _MATRIX.items())
+    if not len(matrix.data) or not _ascends(matrix) or (times is not None and len(times) != len(matrix.data)):
+        raise ValueError("its histories are empty, out of order or do not match their times")
+    if version == 1:
+        migrations.from_version_1(manifest, arrays, matrix, times)
+    found = {name: unpacker.value(manifest[name], hint, name) for name, hint in _MANIFEST.items()}
+
+    if found["counts"].min() < 0 or found["trained_users"] > len(user_ids):
+        raise ValueError("its counts do not match its histories")
+    scorer = Unpacker(arrays, found["trained_users"], len(catalog.ids)).value(manifest["scorer"], Scorer, "scorer")
+    learned = (found[name] for name in ("counts", "min_item_count", "described", "estimates", "repeats"))
+    ranker = Ranker(scorer, *learned, fetch_popularity=lambda: found["popularity"])  # type: ignore[misc]
+    histories = _histories(user_ids, matrix, times, found)
+    return Contents(found["spec"], ranker, histories, catalog, found["facts"], found["trained_at"])
+
+
+def _catalog(arrays: tensors.Tensors) -> Catalog:
+    items, attributes = _table(arrays["items"]), _table(arrays["attributes"]) if "attributes" in arrays else None
     names = items.get_column("name", default=None)
     if (attributes is not None and attributes.height != items.height) or (
         names is not None and names.dtype != pl.String
     ):
         raise ValueError("its items' names or attributes do not match their ids")
-    unpacker = Unpacker(arrays, users.height, items.height)
-    found = {name: unpacker.value(manifest[name], hint, name) for name, hint in _MANIFEST.items()}
-    train = Training(*(found[name] for name in ("kind", "histories", "times", "scale", "liked", "repeats")))
-    _check_histories(train)
-    if found["counts"].min() < 0 or found["counts"].sum() != train.n_rows:
-        raise ValueError("its counts do not match its histories")
-    ranker = Ranker(
-        found["scorer"], train, *(found[name] for name in ("counts", "min_item_count", "described", "estimates"))
-    )
-    return Contents(found["spec"], ranker, _ids(users), Catalog(_ids(items), names, attributes), found["facts"])
+    return Catalog(_ids(items), names, attributes)
 
 
-def _check_histories(train: Training) -> None:
-    indptr, indices = train.matrix[:2]
-    rising = np.ones(train.n_rows + 1, bool)
-    np.greater(indices[1:], indices[:-1], out=rising[1:-1])
-    rising[indptr] = True
-    if not train.n_rows or not rising.all():
-        raise ValueError("its histories are empty or out of order")
-    if train.times is not None and len(train.times) != train.n_rows:
-        raise ValueError("its times do not match its histories")
-    if train.scale[0] > train.scale[1]:
+def _histories(user_ids: pl.Series, matrix: Csr, times: np.ndarray | None, found: dict[str, Any]) -> Histories:
+    events = Events(*(found[f"events.{name}"] for name in Events._fields))
+    if (
+        events.n_users != matrix.height
+        or (events.indptr[0], events.indptr[-1]) != (0, len(events.items))
+        or (events.lengths < matrix.lengths).any()
+        or not 0 <= events.items.min() <= events.items.max() < matrix.width
+        or (events.times is None) != (times is None)
+    ):
+        raise ValueError("its events do not match its histories")
+    if found["dismissed"] is not None and not _ascends(found["dismissed"]):
+        raise ValueError("its dismissed items are out of order")
+    feedback = Feedback(*(found[name] for name in Feedback._fields))
+    if feedback.scale[0] > feedback.scale[1]:
         raise ValueError("its scale is upside down")
+    if not all(type(weight) in (int, float) for weight in feedback.event_weights.values()):
+        raise ValueError("its event weights are not numbers")
+    users = np.arange(matrix.height, dtype=np.int32)
+    users[found["trained_users"] :] = -1
+    changed, fetch_ids = found["changed"] | (users < 0), partial(ids.at, user_ids)
+    queries = Queries(matrix, times, users, changed, lambda: events, fetch_ids, found["dismissed"])
+    return Histories(user_ids, queries, feedback)
+
+
+def _ascends(matrix: Csr) -> bool:
+    """Whether the columns rise within every row."""
+    rising = np.ones(len(matrix.data) + 1, bool)
+    np.greater(matrix.indices[1:], matrix.indices[:-1], out=rising[1:-1])
+    rising[matrix.indptr] = True
+    return bool(rising.all())
 
 
 def _ids(table: pl.DataFrame) -> pl.Series:
-    ids = table.to_series()
-    if not (ids.dtype.is_integer() or ids.dtype == pl.String) or ids.has_nulls() or ids.n_unique() < len(ids):
+    found = table.to_series()
+    if not (found.dtype.is_integer() or found.dtype == pl.String) or found.has_nulls() or found.n_unique() < len(found):
         raise ValueError("its ids are blank or repeated")
-    return ids
+    return found
 
 
 def _parquet(table: pl.DataFrame) -> np.ndarray:

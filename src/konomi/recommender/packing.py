@@ -20,10 +20,10 @@ class UnknownScorer(ValueError):
 
 
 def scorer_classes(base: type[Scorer] = Scorer) -> dict[str, type[Scorer]]:
-    """Every scorer imported so far, by its name in a file. A file can never cause an import."""
+    """Every scorer imported so far, by its tag. A file can never cause an import."""
     found: dict[str, type[Scorer]] = {}
     for kind in base.__subclasses__():
-        found |= {_name(kind): kind, **scorer_classes(kind)}
+        found |= {kind.tag: kind, **scorer_classes(kind)}
     return found
 
 
@@ -39,7 +39,7 @@ def pack(value: Any, name: str, tensors: Tensors) -> Any:
         hints = get_type_hints(type(value), include_extras=True)
         held = {each.name: _narrowed(getattr(value, each.name), hints[each.name]) for each in fields(value)}
         packed = {key: pack(each, f"{name}.{key}", tensors) for key, each in held.items()}
-        return {"class": _name(type(value)), "fields": packed}
+        return {"class": value.tag, "fields": packed}
     if isinstance(value, tuple):
         return [pack(each, f"{name}.{at}", tensors) for at, each in enumerate(value)]
     return value
@@ -145,8 +145,3 @@ def _within(positions: np.ndarray, size: int) -> bool:
 def _require(holds: Any, fault: str) -> None:
     if not holds:
         raise ValueError(fault)
-
-
-def _name(kind: type) -> str:
-    """konomi's own go by class name alone, so that they may move between modules."""
-    return kind.__name__ if kind.__module__.startswith("konomi.") else f"{kind.__module__}.{kind.__qualname__}"

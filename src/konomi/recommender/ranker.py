@@ -1,40 +1,50 @@
-"""The list contract. Evaluation, batch output and the server all rank through here."""
+"""From queries to lists: scores, then the rules, then the fallback. Evaluation, batch output and the server all come here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from konomi import text
 from konomi.errors import KonomiError
 from konomi.kernels import pool, topk
-from konomi.kernels.csr import Csr, group
-from konomi.models.base import Model
-from konomi.models.bias import biases
+from konomi.kernels.csr import Csr
+from konomi.models import Model, Queries, Training
 from konomi.models.scorers.base import Scorer, Scores
-from konomi.models.scorers.votes import residuals
-from konomi.models.training import Context, Training
-from konomi.models.queries import Queries
+from konomi.recommender import fallback
+from konomi.recommender.rules import NO_RULES, Rules
 
 
 class Lists(NamedTuple):
-    items: np.ndarray  # users x k, best first, -1 past the end of a short list
+    items: np.ndarray  # queries x k, best first, -1 past the end of a short list
     scores: np.ndarray
-    own: np.ndarray  # per user: how many came from the model. The rest are the fallback.
+    own: np.ndarray  # per query: how many came from the model. The rest are the fallback.
 
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """A scorer with what it takes to turn scores into lists and estimates. It knows rows, not ids."""
+    """What was learned, with what it takes to make lists of it. It knows rows, not ids, and holds no histories."""
 
     scorer: Scorer
-    train: Training
-    counts: np.ndarray  # int32 training rows per item: the fallback
-    floor: int
-    described: np.ndarray  # bool per item: the model knows it by its attributes
-    estimates: bool
+    counts: np.ndarray  # int32 training rows per item
+    floor: int  # the least count of an item that is listed
+    described: np.ndarray  # bool per item: the model knows it by its attributes or text, and the floor does not hold
+    estimates: bool  # the scores are estimated ratings
+    repeats: bool  # by default, lists may hold what the user already has
+    fetch_popularity: Callable[[], np.ndarray]  # many fits never need the fallback
+
+    @classmethod
+    def of(cls, model: Model, train: Training, scorer: Scorer) -> "Ranker":
+        return cls(
+            scorer,
+            train.counts,
+            model.floor(train),
+            model.described(train),
+            model.estimates(train),
+            train.repeats,
+            lambda: train.derived(fallback.popularity),
+        )
 
     @cached_property
     def eligible(self) -> np.ndarray:
@@ -46,75 +56,68 @@ class Ranker:
 
     @cached_property
     def ties(self) -> np.ndarray:
-        return np.argsort(self.by_popularity).astype(np.int32)
+        """Per item: its place in `by_popularity`. Of equal scores, the lower place wins."""
+        places = np.empty_like(self.by_popularity)
+        places[self.by_popularity] = np.arange(len(places))
+        return places
 
     @cached_property
-    def histories(self) -> Queries:
-        return self.train.histories
+    def popularity(self) -> np.ndarray:
+        """float32 per item: the fallback's scores."""
+        return self.fetch_popularity()
 
-    def top(self, block: Queries, k: int, allowed: np.ndarray | None = None, repeats: bool | None = None) -> Lists:
-        """The best k eligible items for each history. `allowed` marks those that pass the filters."""
-        allowed = self.eligible if allowed is None else allowed & self.eligible
-        k = min(k, len(allowed))
-        banned = Csr.empty(len(block.users)) if (self.train.repeats if repeats is None else repeats) else block.matrix
+    def top(self, block: Queries, k: int, rules: Rules = NO_RULES) -> Lists:
+        """The best k eligible items for each query."""
+        allowed = self.eligible if rules.allowed is None else rules.allowed & self.eligible
+        k, banned = min(k, len(allowed)), self._banned(block, rules)
         top = topk.choose(self._scores(block), k, banned, allowed, self.ties)
         if len(cold := (block.matrix.lengths == 0).nonzero()[0]):
             top.columns[cold], top.scores[cold], top.lengths[cold] = -1, 0, 0
         own = top.lengths.copy()
         if (own < k).any():
-            order = self.by_popularity[allowed[self.by_popularity]]
-            topk.from_order(order, self.counts[order].astype(np.float32), banned, np.zeros_like(allowed), top)
+            order = self._fallback[allowed[self._fallback]]
+            topk.from_order(order, self.popularity[order], banned, np.zeros_like(allowed), top)
         return Lists(top.columns, top.scores, own)
 
     def lists(
         self,
-        users: np.ndarray,
+        queries: Callable[[np.ndarray], Queries],
+        rows: np.ndarray,
         k: int,
-        threads: int,
-        allowed: np.ndarray | None = None,
-        repeats: bool | None = None,
+        rules: Rules = NO_RULES,
+        threads: int = 1,
         step: Callable[[int, int], None] = lambda done, total: None,
     ) -> Lists:
-        """`top` for any number of training users, a block at a time. User -1 gets the fallback."""
+        """`top` for any number of queries, which are made from `rows` a block at a time."""
+        if len(rows) == 1:  # finding the BLAS libraries takes longer than one list
+            return self.top(queries(rows), k, rules)
 
         def block(ends: tuple[int, int]) -> Lists:
-            step(ends[0], len(users))
-            return self.top(self.histories.take(users[slice(*ends)]), k, allowed, repeats)
+            step(ends[0], len(rows))
+            return self.top(queries(rows[slice(*ends)]), k, rules)
 
-        if len(users) == 1:  # finding the BLAS libraries takes longer than one list
-            return block((0, 1))
         with pool.serial_blas():
-            parts = pool.run(block, self.blocks(len(users)), threads)
+            parts = pool.run(block, self.blocks(len(rows)), threads)
         return Lists(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def blocks(self, n_users: int) -> list[tuple[int, int]]:
+    def blocks(self, n_queries: int) -> list[tuple[int, int]]:
         size = min(max(16, 8_000_000 // len(self.counts)), 256) if self.scorer.dense else 512
-        return pool.spans(n_users, size) or [(0, 0)]
+        return pool.spans(n_queries, size) or [(0, 0)]
 
-    def ratings(self, users: np.ndarray, items: np.ndarray, times: np.ndarray | None, threads: int) -> np.ndarray:
-        """Estimates within the scale. Where the user or the item is unknown (-1), the `bias` model answers."""
-        out = np.empty(len(users), np.float32)
-        known = (users >= 0) & (items >= 0) & ((self.counts > 0) | self.described)[items]
-        if not known.all():
-            user_biases, baseline = self._biases
-            out[:] = user_biases[users] + baseline[items]
-        starts, order = group(users, self.train.n_users, np.flatnonzero(known).astype(np.int32))
-        asked = np.flatnonzero(np.diff(starts)).astype(np.int32)
+    @cached_property
+    def _fallback(self) -> np.ndarray:
+        return self.by_popularity[np.argsort(-self.popularity[self.by_popularity], kind="stable")]
 
-        def block(ends: tuple[int, int]) -> None:
-            mine = asked[slice(*ends)]
-            at = order[starts[mine[0]] : starts[mine[-1] + 1]]
-            pairs = Csr.of(starts[mine + 1] - starts[mine], items[at], np.zeros(len(at)), len(self.counts))
-            out[at] = self.scorer.estimate(self.histories.take(mine), pairs, None if times is None else times[at])
-
-        with pool.serial_blas():
-            pool.run(block, self.blocks(len(asked)) if len(asked) else [], threads)
-        return out.clip(*self.train.scale)
+    def _banned(self, block: Queries, rules: Rules) -> Csr:
+        repeats = self.repeats if rules.repeats is None else rules.repeats != "never"
+        if block.excluded is None:
+            return Csr.empty(len(block)) if repeats else block.matrix
+        return block.excluded if repeats else block.matrix.union(block.excluded)
 
     def _scores(self, block: Queries) -> Scores:
         """A scorer may be the user's own, and kernels check no bounds."""
-        wanted = len(block.users), len(self.counts)
-        scores = self.scorer.score(block) if len(block.users) else np.zeros(wanted, np.float32)
+        wanted = len(block), len(self.counts)
+        scores = self.scorer.score(block) if len(block) else np.zeros(wanted, np.float32)
         shape = (scores.height, scores.width) if isinstance(scores, Csr) else getattr(scores, "shape", None)
         if not isinstance(scores, Scores) or shape not in (wanted, wanted[1:]):
             raise KonomiError(
@@ -122,35 +125,3 @@ class Ranker:
                 f"it should give a NumPy array or a Csr of users x items, here {wanted}."
             )
         return scores
-
-    @cached_property
-    def _biases(self) -> tuple[np.ndarray, np.ndarray]:
-        """With a last entry for whoever is unknown."""
-        baseline = biases(self.train)[1]
-        return np.append(residuals(self.train.matrix, baseline)[1], 0), np.append(baseline, self.train.mean)
-
-
-def fit(model: Model, train: Training, context: Context, free_memory: Callable[[], int]) -> Ranker:
-    """Train `model`. A `KonomiError` from here continues a sentence that starts with the model's name."""
-    if reason := model.unsuited(train):
-        raise KonomiError(reason)
-    if (needed := model.memory(train)) > 50e6 and needed > (free := free_memory()):
-        smaller = [key for key in ("max_items", "factors", "k") if key in type(model).model_fields]
-        way_out = f"lower its {smaller[0]}, or leave" if smaller else "leave"
-        raise KonomiError(
-            f"needs about {text.size(needed)} of memory and {text.size(free)} is free; "
-            f"{way_out} out rare users and items, or choose a lighter model"
-        )
-    with pool.serial_blas():
-        scorer = model.fit(train, context)
-    if not isinstance(scorer, Scorer):
-        raise KonomiError(f"returned {type(scorer).__name__} from fit; return a Scorer, such as Chart or Factors")
-    return ranker(model, train, scorer)
-
-
-def ranker(model: Model, train: Training, scorer: Scorer) -> Ranker:
-    described = np.zeros(train.n_items, bool)
-    if train.item_features and model.describes(train):
-        described = train.item_features.matrix.lengths > 0
-    bare = replace(train, user_features=None, item_features=None)
-    return Ranker(scorer, bare, train.counts, model.floor(train), described, model.estimates(train))

@@ -14,7 +14,7 @@ from konomi.errors import KonomiError
 from konomi.files import replacing
 
 Tensors = dict[str, np.ndarray]
-VERSION = 1
+VERSION = 2
 _DTYPES = {"BOOL": "?", "F16": "<f2", "F32": "<f4", "F64": "<f8"}
 _DTYPES |= {f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)}
 _LONGEST_HEADER = 10_000_000
@@ -33,8 +33,8 @@ def write(path: str | os.PathLike[str], tensors: Tensors, force: bool = False) -
             raise OSError(str(error)) from error
 
 
-def read(path: str | os.PathLike[str], mapped: bool = False) -> Tensors:
-    """The arrays, which are writable and aligned as kernels need.
+def read(path: str | os.PathLike[str], mapped: bool = False) -> tuple[int, Tensors]:
+    """The file's version, and its arrays, which are writable and aligned as kernels need.
 
     They are a copy, unless `mapped`: processes then share their memory, and die if the file is ever written to.
     """
@@ -67,7 +67,7 @@ def read(path: str | os.PathLike[str], mapped: bool = False) -> Tensors:
         }
         if _checksum(tensors) != about["crc32"] or int(about["version"]) < 1:
             raise ValueError("its checksum does not match")
-        return {name: np.require(array, requirements="A") for name, array in tensors.items()}
+        return int(about["version"]), {name: np.require(array, requirements="A") for name, array in tensors.items()}
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:

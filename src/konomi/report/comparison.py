@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from konomi.evaluation.metrics import Metric
 from konomi.evaluation.verdict import FEWEST_USERS
-from konomi.experiments.lineup import baseline
 from konomi.report import charts, item_map
 from konomi.report.charts import Axis
 
@@ -69,7 +68,7 @@ class Standing:
 
     @property
     def baseline(self) -> dict[str, Any]:
-        return next(row for row in self.rows if row["model"] == baseline(self.result.metric))
+        return next(row for row in self.rows if row["model"] == self.cohort.baseline)
 
     @property
     def decided(self) -> bool:
@@ -131,7 +130,7 @@ class Standing:
         verdict = self.cohort.verdict
         if run.name == verdict.pick and self.decided:
             return "pick"
-        if run.name == baseline(self.result.metric):
+        if run.name == self.cohort.baseline:
             return "baseline"
         return "tied" if self.decided and run.name in (verdict.best, *verdict.tied) else "other"
 

@@ -7,7 +7,7 @@ from konomi.report.charts import Axis
 from konomi.report.comparison import MEANINGS
 
 if TYPE_CHECKING:
-    from konomi.experiments.study import Study
+    from konomi.experiments.study.result import Study
 
 
 def view(study: "Study") -> dict[str, Any]:

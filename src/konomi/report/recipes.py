@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from konomi.experiments.result import Result
+    from konomi.experiments.study.result import Study
 
 _FLAGS = {"models": "model", "cohorts": "cohort"}
 
@@ -15,32 +16,45 @@ _FLAGS = {"models": "model", "cohorts": "cohort"}
 class Recipes:
     data: Sequence[str] | None = None  # the words that named the log on the command line
     test: str | None = None  # and the test set
+    validation: str | None = None
+    rules: Sequence[str] = ()  # the words that gave them
 
     def train(self, result: "Result") -> str:
+        """The command for the winner, with whatever the comparison settled. Given test rows train too."""
         settings, cohort = result.settings, result.deciding
-        options: dict[str, Any] = {"model": cohort.models[cohort.verdict.pick].spec}
-        if cohort.verdict.pick == "blend" and not settings["models"]:  # its weights are long, and best learned afresh
-            split = {} if cohort.split == "given" else {"split": cohort.split}
-            options = {"model": "blend", **split, "metric": settings["metric"], "trials": settings["trials"]}
-        options |= {name: settings[name] for name in ("liked", "repeats")} | {"seed": settings["seed"] or None}
+        options: dict[str, Any] = {"model": str(result.best)}
+        if result.best.model.name == "blend" and not settings["models"]:  # it is long, and best learned afresh
+            question = {"split": str(cohort.question), "replay": cohort.question.replay}
+            options = {"model": "blend", **question, "metric": str(result.metric), "trials": settings["trials"]}
+        options |= {"liked": settings["liked"], "repeats": _repeats(result), "seed": settings["seed"] or None}
         if self.data is not None:
-            return self._shell("train", options | {"out": "model.konomi"})
+            given = [path for path in (self.validation, self.test) if path]
+            return self._shell("train", options | {"out": "model.konomi"}, given)
         spec = repr(options.pop("model"))
         return f"model = {_python('train', [spec if result.best.ours else 'result.best'], options)}"
 
-    def repeat(self, verb: str, settings: dict[str, Any]) -> str:
-        options = {name: value for name, value in settings.items() if name not in ("versions", "specs")}
+    def repeat(self, verb: str, result: "Result | Study") -> str:
+        hidden = "versions", "specs", "rules", "validation"
+        options = {name: value for name, value in result.settings.items() if name not in hidden}
+        options["repeats"] = _repeats(result)
         if self.data is not None:
-            return self._shell(verb, options | {"test": self.test})
-        given = settings.get("split", "") is None
-        return f"result = {_python(verb, ['test=test'] * given, options)}"
+            command = self._shell(verb, options | {"test": self.test, "validation": self.validation})
+            return f"{command} {shlex.join(self.rules)}".rstrip()
+        given = {"test": result.settings["split"] is None, "validation": result.settings["validation"]}
+        names = [*(name for name in given if given[name]), *result.settings.get("rules", ())]
+        return f"result = {_python(verb, [f'{name}={name}' for name in names], options)}"
 
-    def _shell(self, verb: str, options: dict[str, Any]) -> str:
+    def _shell(self, verb: str, options: dict[str, Any], more_data: Sequence[str] = ()) -> str:
         words = ["konomi", verb, *(self.data or [])]
+        first_option = next((at for at, word in enumerate(words) if word.startswith("--")), len(words))
+        words[first_option:first_option] = more_data
         for name, value in _given(options).items():
             flag = f"--{_FLAGS.get(name, name)}"
             for each in value if isinstance(value, list) else [value]:
-                words += [flag] if each is True else [flag, f"{each:.10g}" if isinstance(each, float) else str(each)]
+                if isinstance(each, bool):
+                    words.append(flag if each else f"--no-{name}")
+                else:
+                    words += [flag, f"{each:.10g}" if isinstance(each, float) else str(each)]
         return shlex.join(words)
 
 
@@ -50,4 +64,15 @@ def _python(verb: str, arguments: list[str], options: dict[str, Any]) -> str:
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None and value is not False}
+    return {
+        name: value
+        for name, value in options.items()
+        if value is not None and (value is not False or name == "repeats")
+    }
+
+
+def _repeats(result: "Result | Study") -> bool | None:
+    """Stated wherever the log could decide otherwise."""
+    return result.settings["repeats"] or (
+        False if result.data["kind"] == "events" and result.data["duplicates"] else None
+    )

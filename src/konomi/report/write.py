@@ -20,7 +20,7 @@ from konomi.report.recipes import Recipes
 from konomi.report.render import render
 
 if TYPE_CHECKING:
-    from konomi.experiments.study import Study
+    from konomi.experiments.study.result import Study
     from konomi.recommender.recommender import Recommender
 
 REPORT, FIGURES, SCORES = "report.html", "results.json", "user-scores.parquet"

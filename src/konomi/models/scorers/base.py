@@ -1,7 +1,7 @@
 """The interface of a scorer."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -49,6 +49,10 @@ class Scorer(ABC):
         """Whether a block of scores takes users x items of memory."""
         return True
 
+    @property
+    def nbytes(self) -> int:
+        return _nbytes([getattr(self, each.name) for each in fields(self)])
+
     @abstractmethod
     def score(self, block: Queries) -> Scores:
         """Unclipped float32 scores, higher being better. They are estimated ratings if the model says so."""
@@ -80,6 +84,10 @@ class Scorer(ABC):
     def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray | None:
         """These items x one user's history: each history item's part in the score, where that can be said exactly."""
         return None
+
+
+def _nbytes(value: Any) -> int:
+    return sum(map(_nbytes, value)) if isinstance(value, tuple | list) else getattr(value, "nbytes", 0)
 
 
 def at(scores: Scores, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

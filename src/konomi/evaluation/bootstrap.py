@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from konomi.evaluation.judge import Tally
+from konomi.evaluation.evaluate import UserMetric
 from konomi.evaluation.metrics import Metric
 
 _DRAWS = 2000
@@ -63,14 +63,14 @@ class Resampled:
         return (cross - root) / square, (cross + root) / square
 
 
-def resample(tallies: list[Tally], metric: Metric, seed: int, among: np.ndarray | None = None) -> Resampled:
-    """`tallies` share their weights. `among` marks the users to cover; at least one of them must be judged."""
+def resample(scores: list[UserMetric], metric: Metric, seed: int, among: np.ndarray | None = None) -> Resampled:
+    """`scores` share their weights. `among` marks the users to cover; at least one of them must be judged."""
     rng = np.random.default_rng(seed)
-    users = rng.permutation(np.flatnonzero((tallies[0].weights > 0) & (True if among is None else among)))
+    users = rng.permutation(np.flatnonzero((scores[0].weights > 0) & (True if among is None else among)))
     units = min(len(users), _BUNDLES)
     starts = np.arange(units) * len(users) // units
-    sums = np.stack([np.add.reduceat(each.sums[users], starts) for each in tallies], axis=1)
-    weights = np.add.reduceat(tallies[0].weights[users], starts)
+    sums = np.stack([np.add.reduceat(each.sums[users], starts) for each in scores], axis=1)
+    weights = np.add.reduceat(scores[0].weights[users], starts)
     picks = rng.integers(units, size=(_DRAWS, units)) + units * np.arange(_DRAWS)[:, None]
     times = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.float64)
     draws = metric.finish(times @ sums / (times @ weights)[:, None])

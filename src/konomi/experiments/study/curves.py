@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from konomi import text
 from konomi.evaluation.metrics import Metric
 from konomi.evaluation.verdict import FEWEST_USERS
-from konomi.experiments.axes import Axis
+from konomi.experiments.study.variables import Variable
 
 Cell = tuple[int, int]  # a point and a model
 
@@ -42,7 +42,7 @@ class Curves:
     def lead(self, a: Cell, b: Cell, claims: int) -> int:
         """1 if a is clearly better than b, -1 if worse, else 0. Paired, and 95% sure of all `claims` at once."""
         (means, pulls), (other_means, other_pulls) = self._parts(a), self._parts(b)
-        gap = (self.values[a] - self.values[b]) * (-1 if self.metric.is_error else 1)
+        gap = (self.values[a] - self.values[b]) * self.metric.sign
         margin = self._margin(means - other_means, pulls - other_pulls, 0.05 / claims)
         return int(np.sign(gap)) if abs(gap) > margin + 1e-6 else 0
 
@@ -73,7 +73,7 @@ class Findings:
     """The sentences of a study. Every comparison that they could make is allowed for, so none is picked by luck."""
 
     curves: Curves
-    axis: Axis
+    axis: Variable
     names: list[str]
     baseline: int
     varied: list[int]  # the models whose setting is the axis
@@ -102,7 +102,7 @@ class Findings:
 
     @cached_property
     def _gains(self) -> np.ndarray:
-        return self.curves.values * (-1 if self.curves.metric.is_error else 1)
+        return self.curves.values * self.curves.metric.sign
 
     def _leads(self, a: int, b: int) -> np.ndarray:
         return np.array([self.curves.lead((at, a), (at, b), self._claims) for at in range(len(self.axis.values))])

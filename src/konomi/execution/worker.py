@@ -14,19 +14,21 @@ from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
 from konomi import __version__, machine
 from konomi.errors import KonomiError
-from konomi.experiments.jobs import SMALL_JOB, Bench, Job
+from konomi.evaluation.cache import SplitCache
+from konomi.evaluation.dataset import Dataset
+from konomi.execution.jobs import SMALL_JOB, Job, Workspace
 from konomi.kernels import pool
 
-BYTES_PER_ROW = 100  # the log, its test and validation tasks, and the scratch space to cut them
+BYTES_PER_ROW = 100  # the log, its test and validation folds, and the scratch space to cut them
 _USABLE = 0.75  # of a worker's memory limit; Dask pauses a worker at 0.8
 
 
 class Delivery(WorkerPlugin):
     """The log. The scheduler hands a plug-in to each worker once, those that join later included."""
 
-    def __init__(self, bench: Bench) -> None:
-        self.version, self.bench = __version__, None
-        self.parcel = cloudpickle.dumps((bench.log, bench.test, bench.liked, bench.repeats))
+    def __init__(self, dataset: Dataset) -> None:
+        self.version, self.parcel = __version__, cloudpickle.dumps(replace(dataset, crawlers=None))
+        self.workspace: Workspace | None = None
 
     def setup(self, worker: Any) -> None:
         self.lock, self.ended = threading.Lock(), False
@@ -36,13 +38,11 @@ class Delivery(WorkerPlugin):
     def teardown(self, worker: Any) -> None:
         self.ended = True
 
-    def opened(self) -> Bench:
+    def opened(self) -> Workspace:
         with self.lock:
-            if self.bench is None:
-                log, test, liked, repeats = pickle.loads(self.parcel)
-                self.bench, self.parcel = Bench(log, test, liked, repeats, 1, step=self.step), b""  # type: ignore[assignment]
-        assert self.bench
-        return self.bench
+            if self.workspace is None:
+                self.workspace, self.parcel = Workspace(SplitCache(pickle.loads(self.parcel)), 1, step=self.step), b""
+            return self.workspace
 
     def step(self, done: int, total: int) -> None:
         if self.ended:  # Dask cannot stop a job that is running
@@ -78,7 +78,7 @@ class _Cores:
             self.free.release(count)
 
 
-class _Refusing(Bench):
+class _Refusing(Workspace):
     def fit(self, *arguments: Any, **keywords: Any) -> Any:
         raise KonomiError("killed each worker that ran it, probably for want of memory")
 
@@ -104,12 +104,12 @@ def run(name: str, parcel: bytes, fatal: bool) -> Any:
         spare = int(_USABLE * limit) - psutil.Process().memory_info().rss if limit else machine.free_memory()
         return max(min(spare, machine.free_memory()), 0)
 
-    bench = replace(delivery.opened(), threads=threads, free_memory=free_memory)
+    workspace = replace(delivery.opened(), threads=threads, free_memory=free_memory)
     with delivery.cores.taken(threads), pool.serial_blas():
         delivery.step(0, 1)
-        if free_memory() < job.memory + BYTES_PER_ROW * len(bench.log):  # what is kept can be made again
-            bench.forget()
-        return job.work(_Refusing(**vars(bench)) if fatal else bench)
+        if free_memory() < job.memory + BYTES_PER_ROW * len(workspace.cache.dataset.log):
+            workspace.forget()
+        return job.work(_Refusing(**vars(workspace)) if fatal else workspace)
 
 
 def mismatch(who: str, found: str | None, wanted: str) -> KonomiError:

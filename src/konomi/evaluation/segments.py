@@ -8,29 +8,32 @@ import numpy as np
 import polars as pl
 
 from konomi.data import ids
-from konomi.evaluation.judge import Tally
-from konomi.evaluation.task import Task
+from konomi.evaluation.evaluate import UserMetric
+from konomi.evaluation.folds import Fold
 from konomi.models.scorers.votes import moments
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class TestUsers:
     """Each user's figures come from their training rows, averaged over the folds that test them."""
 
     user_ids: pl.Series
     places: list[np.ndarray]  # per fold: where its test users stand here
-    history: np.ndarray
+    history: np.ndarray  # the number of training items; under replay, of events before their mean query too
     rating_mean: np.ndarray | None
     rating_spread: np.ndarray | None
 
     @classmethod
-    def of(cls, tasks: Iterator[Task]) -> "Panel":
+    def of(cls, tested: Iterator[Fold]) -> "TestUsers":
         user_ids, figures, rated = [], [], False
-        for task in tasks:
-            matrix, rated = task.train.matrix, task.train.kind == "ratings"
+        for fold in tested:
+            matrix, rated = fold.train.matrix, fold.train.kind == "ratings"
             known = np.column_stack([matrix.lengths, *moments(matrix, 0, 0), np.ones(matrix.height)])
-            user_ids.append(task.user_ids)
-            figures.append(known[task.users] * (task.users >= 0)[:, None])
+            user_ids.append(fold.user_ids)
+            figures.append(known[fold.users] * (fold.users >= 0)[:, None])
+            if fold.replay is not None:
+                asked = np.maximum(np.bincount(fold.owners, fold.asked), 1)
+                figures[-1][:, 0] += np.bincount(fold.owners, fold.replay.before) / asked
         everyone, at = ids.index(pl.concat(user_ids))
         length, mean, spread, folds = (np.bincount(at, column) for column in np.concatenate(figures).T)
         folds = np.maximum(folds, 1)
@@ -42,13 +45,13 @@ class Panel:
             *((mean / folds, spread / folds) if rated else (None, None)),
         )
 
-    def pooled(self, tallies: list[Tally], average: bool) -> Tally:
-        """One tally per fold as one. With `average`, each user counts once, at their mean over the folds."""
+    def pooled(self, scores: list[UserMetric], average: bool) -> UserMetric:
+        """The folds' scores as one. With `average`, each user counts once, at their mean over the folds."""
         at = np.concatenate(self.places)
         sums, weights = (
-            np.bincount(at, np.concatenate(each), len(self.user_ids)) for each in zip(*tallies, strict=True)
+            np.bincount(at, np.concatenate(each), len(self.user_ids)) for each in zip(*scores, strict=True)
         )
-        return Tally(sums / np.maximum(weights, 1), (weights > 0) * 1.0) if average else Tally(sums, weights)
+        return UserMetric(sums / np.maximum(weights, 1), (weights > 0) * 1.0) if average else UserMetric(sums, weights)
 
     def segments(self, judged: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
         """What is segmented by, the segment, and who is in it. Bounds are quantiles among the `judged` users."""

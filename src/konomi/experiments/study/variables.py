@@ -26,7 +26,7 @@ _ROUND = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
 @dataclass(frozen=True)
-class Axis:
+class Variable:
     """`key` is history, users or share; or with `is_setting`, a setting of `model` (of every model, if that is "")."""
 
     key: str
@@ -35,7 +35,7 @@ class Axis:
     model: str = ""
 
     @classmethod
-    def parse(cls, vary: Any) -> "Axis":
+    def parse(cls, vary: Any) -> "Variable":
         """From `history`, `history=5,10`, `ease.l2=10,100`, `{"ease.l2": [10, 100]}` or `("share", [0.5, 1])`."""
         match list(vary.items()) if isinstance(vary, Mapping) else vary:
             case str():
@@ -78,7 +78,7 @@ class Axis:
         unit = {"history": f"item{plural} per user", "users": f"user{plural}", "share": "of the rows"}[self.key]
         return f"{said} {unit}"
 
-    def on_log(self, train: Training, lengths: np.ndarray) -> "Axis":
+    def on_log(self, train: Training, lengths: np.ndarray) -> "Variable":
         """With its values chosen or checked, given the history `lengths` of the users who can be judged."""
         values, n = self.values, train.n_users
         if self.key == "history":
@@ -96,7 +96,7 @@ class Axis:
                 raise KonomiError(f"Cannot train on {values[-1]:,} users: there are {n:,}. Write all for that many.")
         return replace(self, values=values or (0.05, 0.1, 0.2, 0.5, 1.0))._checked()
 
-    def on_model(self, model: Model, train: Training, for_ratings: bool) -> "Axis":
+    def on_model(self, model: Model, train: Training, for_ratings: bool) -> "Variable":
         """With its values as `model` reads them; by default, five across the range that tuning searches."""
         fields = type(model).model_fields
         if self.key not in fields:
@@ -118,7 +118,7 @@ class Axis:
             raise KonomiError(f"{self} is a list, which a study cannot vary. Compare the specs instead.")
         return (replace(axis, values=tuple(sorted(axis.values))) if axis.ordered else axis)._checked()
 
-    def _checked(self, final: bool = True) -> "Axis":
+    def _checked(self, final: bool = True) -> "Variable":
         if final and len(self.values) < 2:
             raise KonomiError(f"A study needs at least two different values of {self}, with commas between them.")
         return self

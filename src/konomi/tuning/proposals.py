@@ -24,7 +24,8 @@ class Proposer:
         schema = model.model_json_schema()["properties"]
         whole = {key for key in ranges if schema[key].get("anyOf", [schema[key]])[0].get("type") == "integer"}
         self._space = {key: _distribution(each, key in whole) for key, each in ranges.items()}
-        self._start = {key: _usual(getattr(model, key), key, self._space[key]) for key in ranges}
+        self._start = {key: _usual(getattr(model, key), ranges[key], self._space[key]) for key in ranges}
+        self._ranges = ranges
         logging.getLogger("optuna.storages._in_memory").addFilter(_not_ours)
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=4)
         self._study = optuna.create_study(study_name="konomi", sampler=sampler, direction="maximize")
@@ -37,7 +38,7 @@ class Proposer:
         for _ in range(min(size, 3 if len(self._seen) < 8 else 2)):
             steps = [(key, step) for key, step in self._steps(best) if step not in self._seen]
             if steps:
-                key, step = min(steps, key=lambda each: self._stepped[each[0]] - (each[0] in ("input", "recency")) / 2)
+                key, step = min(steps, key=lambda each: self._stepped[each[0]] - self._ranges[each[0]].early / 2)
                 self._stepped[key] += 1
                 self._seen.append(step)
                 self._study.enqueue_trial(step)
@@ -57,7 +58,7 @@ class Proposer:
         for key, space in self._space.items():
             if isinstance(space, distributions.CategoricalDistribution):
                 values = list(space.choices)
-            elif key == "recency" and best[key] == space.high:  # as good as off, and a small step would show nothing
+            elif self._ranges[key].off_at_high and best[key] == space.high:  # a small step would show nothing
                 values = [_moved(best[key], -4 * _STEP, space), _moved(best[key], -2 * _STEP, space)]
             else:
                 values = [_moved(best[key], share, space) for share in (_STEP, -_STEP)]
@@ -72,12 +73,12 @@ def _distribution(search: Search, whole: bool) -> Any:
     return distributions.FloatDistribution(search.low, search.high, log=search.low > 0)
 
 
-def _usual(default: Any, key: str, space: Any) -> Any:
+def _usual(default: Any, search: Search, space: Any) -> Any:
     """The point of a range that is most like the default."""
     if isinstance(space, distributions.CategoricalDistribution):
         return default if default in space.choices else space.choices[0]
     if default is None:
-        return space.high if key == "recency" else _moved(space.low, 0.5, space)
+        return space.high if search.off_at_high else _moved(space.low, 0.5, space)
     return _moved(default, 0, space)
 
 

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -25,8 +26,9 @@ from distributed import Client, KilledWorker, LocalCluster
 
 from konomi import __version__, machine, progress, text
 from konomi.errors import KonomiError
-from konomi.experiments import worker
-from konomi.experiments.jobs import Bench, Done, Job
+from konomi.evaluation.cache import SplitCache
+from konomi.execution import worker
+from konomi.execution.jobs import Done, Job, Workspace
 
 CONNECT_SECONDS = 5
 _LOOPBACK = "127.0.0.1"
@@ -35,8 +37,8 @@ _LOOPBACK = "127.0.0.1"
 class Cluster:
     """An `Executor` whose jobs Dask schedules."""
 
-    def __init__(self, bench: Bench, client: Client, name: str) -> None:
-        self.bench, self._client, self._name = bench, client, name
+    def __init__(self, cache: SplitCache, client: Client, name: str) -> None:
+        self.cache, self._client, self._name = cache, client, name
         # More procedures than threads, so that jobs are waiting while some procedures plan their next batch.
         self.width = 2 * max(sum(client.nthreads().values()), 1) + 2
         self._numbers, self._lock, self._mine = itertools.count(), threading.Lock(), threading.local()
@@ -97,18 +99,18 @@ class Cluster:
 
 
 @contextmanager
-def connected(bench: Bench, cluster: Any) -> Iterator[Cluster]:
+def connected(workspace: Workspace, cluster: Any) -> Iterator[Cluster]:
     """`cluster` is an address, `local:N` or a `Client`. On leaving, the jobs are cancelled and the log is withdrawn."""
-    with _client(cluster, bench.threads) as client:
+    with _client(cluster, workspace.threads) as client:
         name = f"konomi-{uuid.uuid4().hex}"
         try:
-            _check(client, bench)
+            _check(client, len(workspace.cache.dataset.log))
             with ExitStack() as leaving:
                 leaving.callback(_quietly, client, client.unregister_scheduler_plugin, name)
                 client.register_plugin(worker.Sweeper(name, client.id), name)
                 leaving.callback(_quietly, client, client.unregister_worker_plugin, name)
-                client.register_plugin(worker.Delivery(bench), name)
-                executor = Cluster(bench, client, name)
+                client.register_plugin(worker.Delivery(workspace.cache.dataset), name)
+                executor = Cluster(workspace.cache, client, name)
                 leaving.callback(_quietly, client, executor.stop)
                 yield executor
         except (OSError, CancelledError) as error:
@@ -175,7 +177,7 @@ def _client(cluster: Any, threads: int) -> Iterator[Client]:
         raise KonomiError(f"Cannot read the cluster {cluster!r}. Write it as tcp://host:8786, or local:4.")
 
 
-def _check(client: Client, bench: Bench) -> None:
+def _check(client: Client, rows: int) -> None:
     """Refuse a cluster that cannot do the work, before the log is sent."""
     versions = client.run(metadata.version, "konomi", on_error="return")
     versions = {f"worker {address}": found for address, found in versions.items()}
@@ -186,7 +188,15 @@ def _check(client: Client, bench: Bench) -> None:
     for who, found in versions.items():
         if found != __version__:
             raise worker.mismatch(who, found if isinstance(found, str) else None, __version__)
-    needed = worker.BYTES_PER_ROW * (len(bench.log) + len(bench.test or ()))
+    # Jobs travel as bytecode, which differs between versions of Python.
+    ours = ".".join(platform.python_version_tuple()[:2])
+    for address, found in client.run(platform.python_version).items():
+        if not found.startswith(f"{ours}."):
+            raise KonomiError(
+                f"The cluster's worker {address} runs Python {found}, and this is Python {ours}. Use {ours} on both."
+            )
+
+    needed = worker.BYTES_PER_ROW * rows
     for address, found in client.scheduler_info(n_workers=-1)["workers"].items():
         if 0 < (limit := found["memory_limit"] or 0) < needed:
             raise KonomiError(

@@ -1,0 +1,1 @@
+"""Jobs, and running them on this machine or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""Where the winner changes: one thing is varied and the rest held."""

@@ -1,0 +1,156 @@
+"""Reading events that arrive after training: one user's history, or a table of many users' events."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from pydantic import TypeAdapter, ValidationError
+
+from konomi.data import ids
+from konomi.data.events import Events
+from konomi.data.times import NO_TIME, STEP
+from konomi.errors import KonomiError, unknown
+from konomi.kernels.csr import group
+from konomi.recommender.catalog import Catalog, listed
+from konomi.recommender.histories import Feedback, Fresh, cells
+
+# Oldest first: {item: rating}; or items, (item, rating) pairs and dicts with `_KEYS`; or a table.
+History = Mapping[Any, float | None] | Iterable[Any] | os.PathLike[str]
+_KEYS = ("item_id", "rating", "timestamp", "event")
+_LARGEST_COUNT = 1e12
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Incoming(NamedTuple):
+    user_ids: list[Any] | None  # one per row of `fresh`; None if the events name no user, and make one row
+    fresh: Fresh
+    skipped: list[Any]  # items that the model does not know
+    left_out: int = 0  # rows with no user or no item
+
+
+class _Columns(NamedTuple):
+    items: Sequence[Any]
+    values: np.ndarray  # float64; NaN where none was given
+    times: np.ndarray
+    types: Sequence[str | None] | None
+    sessions: np.ndarray | None = None
+
+
+def read_history(history: History, catalog: Catalog, feedback: Feedback) -> Incoming:
+    if hasattr(history, "columns") or isinstance(history, os.PathLike):
+        return read_table(history, catalog, feedback)
+    entries = list(history.items()) if isinstance(history, Mapping) else listed(history)
+    if any(isinstance(each, Mapping) and "user_id" in each for each in entries):
+        return read_table(entries, catalog, feedback)
+    items, values, times, types = zip(*map(_fields, entries), strict=True) if entries else ((), (), (), ())
+    for item, value in zip(items, values, strict=True):
+        if value is not None and not (isinstance(value, int | float | np.number) and value == value):
+            raise _off_scale(item, value, feedback)
+    stamps = np.array([microseconds(each, feedback.clock) for each in times], np.int64)
+    columns = _Columns(items, np.array(values, np.float64), stamps, types if any(types) else None)
+    rows, skipped = catalog.find(items)
+    return Incoming(None, _fresh(np.zeros(len(rows), np.int32), 1, rows, columns, len(catalog.ids), feedback), skipped)
+
+
+def read_table(source: Any, catalog: Catalog, feedback: Feedback, **reading: Any) -> Incoming:
+    """A table or file of item_id, and any of user_id, rating, timestamp, event and session."""
+    from konomi.io.tables import read_events
+
+    whole = read_events(source, clock=feedback.clock, **reading)
+    table = whole.drop_nulls([name for name in ("user_id", "item_id") if name in whole.columns])
+    user_ids, users = None, np.zeros(table.height, np.int32)
+    if "user_id" in table.columns:
+        distinct = table["user_id"].unique(maintain_order=True)
+        user_ids, users = distinct.to_list(), ids.positions(distinct, table["user_id"])
+    named = table["item_id"].unique(maintain_order=True)
+    rows, skipped = catalog.find(named)
+
+    def column(name: str, blank: float, dtype: type) -> np.ndarray:
+        found = table.get_column(name, default=pl.repeat(blank, table.height, eager=True))
+        return found.fill_null(blank).to_numpy().astype(dtype)
+
+    columns = _Columns(
+        table["item_id"],  # type: ignore[arg-type]
+        column("rating", np.nan, np.float64),
+        column("time", NO_TIME, np.int64),
+        table["event"].to_list() if "event" in table.columns else None,
+        ids.index(table["session"])[1] if "session" in table.columns else None,
+    )
+    items, n_users = rows[ids.positions(named, table["item_id"])], 1 if user_ids is None else len(user_ids)
+    fresh = _fresh(users, n_users, items, columns, len(catalog.ids), feedback)
+    return Incoming(user_ids, fresh, skipped, whole.height - table.height)
+
+
+def microseconds(moment: Any, clock: bool = True) -> int:
+    """From a datetime, ISO 8601 text or Unix time; without a `clock`, from a place in the order."""
+    if moment is None:
+        return NO_TIME
+    if not clock and isinstance(moment, int | float | np.number) and abs(moment) < 1e12:
+        return round(moment * STEP)
+    try:
+        found = moment if isinstance(moment, datetime) else TypeAdapter(datetime).validate_python(moment)
+    except ValidationError:
+        raise KonomiError(f"Cannot read the timestamp {moment!r}. Give ISO 8601 text or Unix time.") from None
+    since = (found.replace(tzinfo=found.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    return since  # Unix time and an order column share their unit, so this holds without a clock too
+
+
+def _fields(entry: Any) -> tuple[Any, Any, Any, Any]:
+    if isinstance(entry, Mapping):
+        for key in entry.keys() - _KEYS:
+            raise unknown("key of an event", str(key), _KEYS)
+        if "item_id" not in entry:
+            raise KonomiError("Each event of a history needs an item_id.")
+        return entry["item_id"], entry.get("rating"), entry.get("timestamp"), entry.get("event")
+    item, value = entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, None)
+    return item, value, None, None
+
+
+def _fresh(
+    users: np.ndarray, n_users: int, items: np.ndarray, columns: _Columns, n_items: int, feedback: Feedback
+) -> Fresh:
+    """An item without a value was liked: the least rating that says so, or one event."""
+    rated = feedback.kind == "ratings"
+    values = np.where(np.isnan(columns.values), feedback.liked if rated else 1.0, columns.values)
+    low, high = _bounds(feedback)
+    slack = 1e-6 * max(abs(low), abs(high)) if rated else 0  # the scale went through float32
+    for at in np.flatnonzero(~np.isnan(columns.values) & ((values < low - slack) | (values > high + slack)))[:1]:
+        raise _off_scale(columns.items[int(at)], float(f"{values[at]:.7g}"), feedback)
+
+    weights, types = _weights(columns.types, len(items), feedback)
+    # Sessions are numbered apart from the stored ones, which count up from 0.
+    sessions = np.full(len(items), -1, np.int32)
+    if columns.sessions is not None:
+        sessions = np.where(columns.sessions < 0, -1, 2**31 - 1 - columns.sessions.clip(0)).astype(np.int32)
+    indptr, order = group(users, n_users, np.flatnonzero((items >= 0) & (weights > 0)).astype(np.int32))
+    values = (values if rated else values * weights).astype(np.float32)
+    events = Events(indptr, items[order], values[order], columns.times[order], sessions[order], types[order])
+    seen = weights < 0
+    return Fresh(events, cells(users[seen], items[seen], (n_users, n_items)) if seen.any() else None)
+
+
+def _weights(names: Sequence[str | None] | None, n_events: int, feedback: Feedback) -> tuple[np.ndarray, np.ndarray]:
+    """Each event's weight, and the number of its type. One of no known type counts 1."""
+    if names is None:
+        return np.ones(n_events), np.zeros(n_events, np.uint8)
+    numbers, found = {name: at for at, name in enumerate(feedback.event_weights)}, {}
+    for given in set(names):
+        name = str(given).strip().lower()
+        if given is not None and feedback.weighted and name not in numbers:
+            raise unknown("type of event", name, numbers)
+        found[given] = feedback.event_weights.get(name, 1.0), numbers.get(name, 0)
+    weights, types = np.array([found[name] for name in names]).reshape(-1, 2).T
+    return weights, types.astype(np.uint8)
+
+
+def _bounds(feedback: Feedback) -> tuple[float, float]:
+    return feedback.scale if feedback.kind == "ratings" else (1 / _LARGEST_COUNT, _LARGEST_COUNT)
+
+
+def _off_scale(item: Any, value: Any, feedback: Feedback) -> KonomiError:
+    low, high = _bounds(feedback)
+    rule = f"a rating from {low:g} to {high:g}" if feedback.kind == "ratings" else f"a count above 0 and up to {high:g}"
+    return KonomiError(f"The history gives {str(value).removesuffix('.0')} for {item!r}; that should be {rule}.")

@@ -1,0 +1,1 @@
+"""Choosing models and their settings on validation rows."""
