@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated
 
 import numpy as np
@@ -11,9 +12,14 @@ from hypothesis import strategies
 from scipy.sparse import csr_array
 
 import konomi
+from konomi.evaluation.cache import SplitCache, SplitKey
+from konomi.evaluation.dataset import Dataset
+from konomi.evaluation.splits import Split
+from konomi.execution.jobs import Workspace
 from konomi.kernels.csr import Csr
 from konomi.models import Model, Search, setting
 from konomi.models.scorers.plain import Chart
+from konomi.recommender import prepare
 
 rngs = strategies.integers(0, 2**32).map(np.random.default_rng)
 widths = strategies.sampled_from([1, 2, 7, 8, 9, 17, 63, 64, 77, 131])
@@ -105,3 +111,18 @@ def until(condition, seconds=120):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return found
+
+
+def training(log, repeats=False):
+    """A whole log as a model gets it."""
+    return prepare.training(prepare.compact(log), log.scale, log.liked(), repeats)
+
+
+def fold(log, split, seed=0, repeats=False):
+    return SplitCache(Dataset.of(log, repeats=repeats)).fold(SplitKey(seed, Split.parse(split)))
+
+
+def fit(model, rows, threads=1, free_memory=2**40):
+    """The ranker of a model that is fitted to these `training` rows."""
+    workspace = Workspace(SimpleNamespace(training=lambda key: rows), threads, lambda: free_memory)
+    return workspace.fit(model, None, 0).system.ranker

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from konomi import KonomiError
-from konomi.data.interactions import STEP
+from konomi.data.times import STEP
 from konomi.io.tables import read_events, read_items, read_lists
 
 

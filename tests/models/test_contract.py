@@ -4,8 +4,7 @@ import functools
 import multiprocessing
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from importlib.util import find_spec
+from dataclasses import fields, replace
 
 import made_up
 import numpy as np
@@ -16,15 +15,12 @@ from polars.testing import assert_frame_equal
 
 import konomi
 from konomi import KonomiError
-from konomi.evaluation import judge
 from konomi.evaluation.metrics import Metric
-from konomi.evaluation.splits import Split
-from konomi.evaluation.task import Task
+from konomi.evaluation.systems import Fitted
 from konomi.kernels.csr import Csr
-from konomi.models import REGISTRY, Context, parse
+from konomi.models import REGISTRY, parse
 from konomi.models.blend import TRAITS
-from konomi.recommender import ranker
-from konomi.recommender.prepare import training
+from konomi.recommender.ranker import Ranker
 
 KINDS = "ratings", "events"
 RANKING_BLEND = f"blend:members=[ease:l2=50|item-knn:k=20],weights=[{'|'.join(['0.5', '0.1'] * (4 + TRAITS))}]"
@@ -45,8 +41,27 @@ SPECS = {
     kind: [name for name, model in REGISTRY.items() if kind in model.kinds and name != "blend"] + VARIANTS[kind]
     for kind in KINDS
 }
-if not find_spec("torch"):
-    SPECS = {kind: [each for each in SPECS[kind] if each != "ncf"] for kind in KINDS}
+
+
+@functools.cache
+def small(kind):
+    return konomi.generate(60, 45, 900, kind=kind)
+
+
+@functools.cache
+def rows(kind):
+    return made_up.training(small(kind))
+
+
+def needs_repeats(model):
+    return "--repeats" in (model.unsuited(rows(model.kinds[-1])) or "")
+
+
+def installed(spec, kind):
+    return "pip install" not in (parse(spec).unsuited(rows(kind)) or "")
+
+
+SPECS = {kind: [each for each in SPECS[kind] if installed(each, kind)] for kind in KINDS}
 everything = pytest.mark.parametrize(("kind", "spec"), [(kind, spec) for kind in KINDS for spec in SPECS[kind]])
 
 
@@ -57,17 +72,15 @@ def brief(spec, epochs):
 
 
 def train(log, model):
-    return konomi.train(log, model, trials=0, threads=1, repeats=model.name == "buy-again")
+    return konomi.train(log, model, trials=0, threads=1, repeats=needs_repeats(model))
 
 
-def fit(model, rows, threads=1):
-    rows = replace(rows, repeats=model.name == "buy-again")
-    return ranker.fit(model, rows, Context(np.random.default_rng(0), threads), lambda: 2**40)
+def fit(model, train, threads=1, free_memory=2**40):
+    return made_up.fit(model, replace(train, repeats=needs_repeats(model)), threads, free_memory)
 
 
-@functools.cache
-def small(kind):
-    return konomi.generate(60, 45, 900, kind=kind)
+def lists(model, users, k, threads=1):
+    return model.ranker.lists(model.histories.queries.take, users, k, threads=threads)
 
 
 @functools.cache
@@ -83,24 +96,20 @@ def all_scores(fitted, block):
     return np.broadcast_to(scores, (len(block.users), block.matrix.width))
 
 
-def assert_nearly_the_same_lists(ours, theirs):
-    """Scores agree to rounding, and items differ only where scores nearly tie."""
-    assert_allclose(ours.scores, theirs.scores, rtol=1e-4, atol=1e-5)
-    assert (ours.items == theirs.items).mean() > 0.99
-
-
 @everything
 @pytest.mark.parametrize("k", [1, 7, 1000])
 def test_a_list_is_the_best_eligible_items_then_the_popular_ones(kind, spec, k):
     model, ids = trained(kind, spec), small(kind).item_ids.to_numpy()
     fitted, only, exclude = model.ranker, ids[5:], ids[::4]
-    scores, has = all_scores(fitted, fitted.histories), made_up.dense(fitted.train.matrix.holding(1)) > 0
+    scores, has = all_scores(fitted, model.histories.queries), made_up.dense(rows(kind).matrix.holding(1)) > 0
     passes = np.isin(ids, only) & ~np.isin(ids, exclude) & ((fitted.counts >= fitted.floor) | fitted.described)
     expected = []
     for row, user in enumerate([*model.user_ids, -7]):
         mine, seen = (scores[row], has[row]) if user > 0 else (np.full(len(ids), np.nan), False)
-        eligible = np.flatnonzero(passes & ~(seen & np.bool_(not fitted.train.repeats)))
-        order = sorted(eligible, key=lambda at: (-np.nan_to_num(mine[at], nan=-np.inf), -fitted.counts[at], ids[at]))
+        eligible = np.flatnonzero(passes & ~(seen & np.bool_(not fitted.repeats)))
+        filled_in = np.where(np.isnan(mine), fitted.popularity, 0)
+        keys = ids, -fitted.counts, -filled_in, -np.nan_to_num(mine, nan=-np.inf)
+        order = eligible[np.lexsort([key[eligible] for key in keys])]
         for rank, at in enumerate(order[:k], 1):
             expected.append((user, rank, ids[at], "fallback" if np.isnan(mine[at]) else "model"))
     known, stranger = (model.recommend(users, k, only=only, exclude=exclude) for users in (None, [-7]))
@@ -113,16 +122,15 @@ def test_a_list_is_the_best_eligible_items_then_the_popular_ones(kind, spec, k):
 @everything
 def test_items_with_too_few_rows_are_not_listed(kind, spec):
     fitted = trained(kind, spec).ranker
-    floored = ranker.ranker(parse(spec).with_settings(min_item_count=20), training(small(kind), None, False), fitted.scorer)
-    items = floored.lists(np.arange(-1, 60), 45, 1).items
+    floored = Ranker.of(parse(spec).with_settings(min_item_count=20), rows(kind), fitted.scorer)
+    items = floored.lists(rows(kind).queries.take, np.arange(-1, 60), 45).items
     assert set(items[items >= 0]) == set(np.flatnonzero((fitted.counts >= 20) | fitted.described))
 
 
 @everything
 def test_a_list_does_not_depend_on_who_else_is_asked_for(kind, spec):
-    fitted = trained(kind, spec).ranker
-    alone = [fitted.lists(np.array([user]), 5, 1) for user in range(20)]
-    together = fitted.lists(np.arange(20), 5, 1)
+    alone = [lists(trained(kind, spec), np.array([user]), 5) for user in range(20)]
+    together = lists(trained(kind, spec), np.arange(20), 5)
     assert_allclose(np.concatenate([each.scores for each in alone]), together.scores, rtol=1e-4, atol=1e-5)
 
 
@@ -135,8 +143,7 @@ def test_estimates_are_the_scores_within_the_scale(kind, spec):
             model.predict(table.select("user_id", "item_id"))
         return
     ratings = model.predict(table.select("user_id", "item_id"))["rating"]
-    # Its lists are ranked before the probit link, which bends the ends of the scale.
-    assert_allclose(ratings, table["score"].clip(1, 5), atol=0.5 if spec == "bayes-fm" else 1e-4)
+    assert_allclose(ratings, table["score"].clip(1, 5), atol=1e-4)
     assert (
         model.predict(pl.DataFrame({"user_id": [-1, 1, -1], "item_id": [1, -1, -1]}))["rating"].is_between(1, 5).all()
     )
@@ -145,18 +152,24 @@ def test_estimates_are_the_scores_within_the_scale(kind, spec):
 @functools.cache
 def large(kind):
     """Enough rows, users and items for the kernels to cut their work into several tasks."""
-    return training(konomi.generate(2500, 420, 70_000, kind=kind), None, False)
+    return made_up.training(konomi.generate(2500, 420, 70_000, kind=kind))
 
 
 @everything
 def test_the_same_seed_gives_the_same_lists_at_any_thread_count(kind, spec):
     model, users = brief(spec, 2), np.arange(600)
-    one, three = (fit(model, large(kind), threads).lists(users, 10, threads) for threads in (1, 3))
-    if model.name == "ncf":  # PyTorch rounds differently by thread count
-        assert_nearly_the_same_lists(one, three)
-    else:
-        assert_array_equal(one.items, three.items)
-        assert_array_equal(one.scores, three.scores)
+    queries = large(kind).queries.take
+    one, three = (fit(model, large(kind), threads).lists(queries, users, 10, threads=threads) for threads in (1, 3))
+    assert_array_equal(one.items, three.items)
+    assert_array_equal(one.scores, three.scores)
+
+
+@everything
+def test_scores_of_candidates_are_those_of_the_whole_catalogue(kind, spec):
+    model, candidates = trained(kind, spec), made_up.sparse(made_up.cells(np.random.default_rng(0), 60, 45))
+    expected = np.nan_to_num(all_scores(model.ranker, model.histories.queries))[candidates.rows, candidates.indices]
+    found = model.ranker.scorer.score_candidates(model.histories.queries, candidates)
+    assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
 
 
 @everything
@@ -174,9 +187,13 @@ def test_calls_from_several_threads_agree(kind, spec):
 def test_models_fit_and_rank_after_a_fork():
     def work():
         for spec in ("mf", "ials", "ease", "item-knn"):
-            yield fit(brief(spec, 2), large("ratings"), 2).lists(np.arange(600), 10, 2).items
+            yield (
+                fit(brief(spec, 2), large("ratings"), 2)
+                .lists(large("ratings").queries.take, np.arange(600), 10, threads=2)
+                .items
+            )
         for kind in KINDS:
-            yield from (trained(kind, spec).ranker.lists(np.arange(60), 10, 2).items for spec in SPECS[kind])
+            yield from (lists(trained(kind, spec), np.arange(60), 10, 2).items for spec in SPECS[kind])
 
     expected = np.concatenate(list(work()))
     child = multiprocessing.get_context("fork").Process(
@@ -198,18 +215,18 @@ def test_file_order_changes_nothing_even_where_times_are_equal(kind, spec):
 def test_id_order_gives_no_signal_among_equal_times(spec):
     log = replace(small("events"), times=small("events").times // 10**13 * 10**13, item_attributes=None)
     mirrored = replace(log, users=59 - log.users, items=44 - log.items)
-    ours, theirs = (train(each, parse(spec)).ranker for each in (log, mirrored))
-    expected = all_scores(theirs, theirs.histories)[::-1, ::-1]
-    assert_allclose(all_scores(ours, ours.histories), expected, rtol=1e-4, atol=1e-5)
+    ours, theirs = (train(each, parse(spec)) for each in (log, mirrored))
+    expected = all_scores(theirs.ranker, theirs.histories.queries)[::-1, ::-1]
+    assert_allclose(all_scores(ours.ranker, ours.histories.queries), expected, rtol=1e-4, atol=1e-5)
 
 
 @everything
 def test_exact_explanations_sum_to_the_score(kind, spec):
     fitted = trained(kind, spec).ranker
     for user in range(0, 60, 12):
-        one = fitted.histories.take(np.array([user], np.int32))
-        lists = fitted.top(one, 5)
-        items, scores = (each[0, : lists.own[0]] for each in lists[:2])
+        one = rows(kind).queries.take(np.array([user], np.int32))
+        top = fitted.top(one, 5)
+        items, scores = (each[0, : top.own[0]] for each in top[:2])
         if (parts := fitted.scorer.contributions(one, items)) is None:
             assert "exact" not in trained(kind, spec).recommend([user + 1], explain=True)["basis"].to_list()
             continue
@@ -219,33 +236,27 @@ def test_exact_explanations_sum_to_the_score(kind, spec):
 
 
 @functools.cache
-def task(kind):
-    log = konomi.generate(500, 150, 15_000, kind=kind)
-    return Task.of(*Split("random", 0.2).apply(log, 0), None, False)
+def fold(kind):
+    return made_up.fold(konomi.generate(500, 150, 15_000, kind=kind), "random:0.2")
 
 
 @everything
 def test_someone_new_scores_about_as_well_as_a_trained_user(kind, spec):
-    whole = task(kind)
-    newcomers = np.flatnonzero((whole.users >= 0) & (whole.users % 3 == 0))
-    kept = whole.train.matrix.rows % 3 != 0
-    kept[whole.train.matrix.indptr[:-1]] = True  # every user must have a row
-    others = replace(whole.train, matrix=whole.train.matrix.where(kept), times=whole.train.times[kept])
-    known, unknown, tested = fit(parse(spec), whole.train), fit(parse(spec), others), whole.among(newcomers)
-    # The model trained without them meets their full histories as those of strangers.
-    folding = replace(unknown, train=known.train)
-    vars(folding)["histories"] = Strangers(known.histories)
+    whole, log = fold(kind), fold(kind).log
+    kept = log.users % 3 != 0
+    for column in (log.users, log.items):  # every user and item keeps a row
+        kept[np.unique(column, return_index=True)[1]] = True
+    known, unknown = fit(parse(spec), whole.train), fit(parse(spec), made_up.training(log.take(kept)))
+    tested = whole.among(np.flatnonzero((whole.users >= 0) & (whole.users % 3 == 0)))
+    # The model trained without them meets their full histories as fresh ones.
+    queries = replace(whole.train.queries, changed=np.ones(whole.train.n_users, bool))
+    as_new = replace(tested, train=replace(whole.train, queries=queries))
     metric = Metric("rmse" if known.estimates else "ndcg")
-    trained_on, folded_in = (metric.finish(judge.tally(each, tested, metric, 1).mean) for each in (known, folding))
+    trained_on, folded_in = (
+        metric.finish(Fitted(ranker).evaluate(asked, metric).mean)
+        for ranker, asked in [(known, tested), (unknown, as_new)]
+    )
     assert folded_in < 1.06 * trained_on if known.estimates else folded_in > 0.9 * trained_on - 0.01
-
-
-class Strangers:
-    def __init__(self, histories):
-        self.histories = histories
-
-    def take(self, users):
-        return self.histories.take(users)._replace(users=np.full(len(users), -1, np.int32))
 
 
 def odd_logs(kind):
@@ -283,7 +294,7 @@ def test_an_odd_log_gives_a_finite_model_or_a_reason(kind, spec):
             model = train(log, brief(spec, 3))
         except KonomiError as error:
             assert " needs " in str(error), name
-            assert len(log) < 100 or name in ("bare", "one moment") or "nmf" in spec, name
+            assert len(log) < 100 or name in ("bare", "one moment"), name
             continue
         item = log.item_ids[int(log.items[0])]
         for table in (model.recommend(), model.recommend(history=[item], explain=True), model.similar(item)):
@@ -292,8 +303,7 @@ def test_an_odd_log_gives_a_finite_model_or_a_reason(kind, spec):
             pairs = pl.DataFrame(made_up.rows(log), ["user_id", "item_id", "value", "time"], orient="row")
             ratings = model.predict(pairs.select("user_id", "item_id"))["rating"]
             assert ratings.is_finite().all(), name
-            if "missing=zero" not in spec:  # which is pulled towards 0 by design
-                assert (ratings - pairs["value"]).abs().mean() <= 0.35 * np.ptp(log.values), name
+            assert (ratings - pairs["value"]).abs().mean() <= 0.35 * np.ptp(log.values), name
 
 
 @pytest.mark.parametrize(
@@ -312,12 +322,12 @@ def test_a_huge_learning_rate_gives_a_finite_model_or_says_that_it_diverged(kind
 
 @everything
 def test_a_model_that_will_not_fit_is_refused_before_it_starts(kind, spec):
-    rows = replace(training(small(kind), None, False), repeats=True)
-    many = np.broadcast_to(np.float32(5), 10**9)  # takes no memory
-    huge = replace(rows, matrix=rows.matrix._replace(data=many))
-    vars(huge)["counts"] = rows.counts
+    class Huge(type(rows(kind))):
+        n_rows = 10**9
+
+    huge = Huge(**{each.name: getattr(rows(kind), each.name) for each in fields(Huge) if each.init})
     with pytest.raises(KonomiError, match=r"needs about [\d.,]+ GB of memory and 1 MB is free"):
-        ranker.fit(parse(spec), huge, Context(np.random.default_rng(0)), lambda: 10**6)
+        fit(parse(spec), huge, free_memory=10**6)
 
 
 def test_user_knn_ranks_among_150_000_users_in_bounded_memory():
@@ -334,8 +344,8 @@ def test_user_knn_ranks_among_150_000_users_in_bounded_memory():
 
 
 def test_ease_on_100_000_items_covers_the_popular_ones_or_is_refused():
-    rows = training(made_up.log(np.arange(100_000) // 5, np.arange(100_000)), None, False)
+    rows = made_up.training(made_up.log(np.arange(100_000) // 5, np.arange(100_000)))
     assert parse("ease").memory(rows) < 2e9
     assert "most popular of 100,000 items" in fit(parse("ease:max_items=50"), rows).scorer.facts["covers"]
     with pytest.raises(KonomiError, match=r"needs about 4\d\.\d GB .* lower its max_items"):
-        ranker.fit(parse("ease:max_items=100000"), rows, Context(np.random.default_rng(0)), lambda: 8e9)
+        fit(parse("ease:max_items=100000"), rows, free_memory=8e9)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from konomi.cli import options
+from konomi.cli.given import Given
 from konomi.cli.reading import Source, reads_data
 from konomi.progress import note
 
@@ -42,14 +43,12 @@ def compare(
     from konomi.report.write import check_folder, write_results
 
     check_folder(out, force, [*data.paths, test, validation])
-    log = data.load()
+    log, given = data.load(), Given.of(data, split, test, validation)
     result = run(
         log,
         model,
         split=split,
         replay=replay,
-        validation=validation and data.load_test(validation, log),
-        test=test and data.load_test(test, log),
         cohorts=cohort or ["all"],
         metric=metric or (),
         liked=liked,
@@ -59,8 +58,9 @@ def compare(
         seed=seed,
         threads=threads,
         cluster=cluster,
+        **given.load(data, log),
     )
-    recipes = Recipes(data.arguments, test, validation)
+    recipes = Recipes(data.arguments, *given)
     try:
         report = write_results(result, out, show_ids=show_ids, recipes=recipes, force=force)
     finally:  # a full disk must not cost the answer too

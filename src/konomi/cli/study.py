@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from konomi.cli import options
+from konomi.cli.given import Given
 from konomi.cli.reading import Source, reads_data
 from konomi.errors import KonomiError
 from konomi.progress import note
@@ -52,7 +53,7 @@ def study(
     if len(vary) > 1:
         raise KonomiError("A study varies one thing at a time. Give --vary once, and run another for each other axis.")
     check_folder(out, force, [*data.paths, test, validation])
-    log = data.load()
+    log, given = data.load(), Given.of(data, split, test, validation)
     result = run(
         log,
         model,
@@ -60,8 +61,6 @@ def study(
         samples=samples,
         split=split,
         replay=replay,
-        validation=validation and data.load_test(validation, log),
-        test=test and data.load_test(test, log),
         cohort=cohort,
         metric=metric or (),
         liked=liked,
@@ -71,11 +70,10 @@ def study(
         seed=seed,
         threads=threads,
         cluster=cluster,
+        **given.load(data, log),
     )
     try:
-        report = write_results(
-            result, out, show_ids=show_ids, recipes=Recipes(data.arguments, test, validation), force=force
-        )
+        report = write_results(result, out, show_ids=show_ids, recipes=Recipes(data.arguments, *given), force=force)
     finally:  # a full disk must not cost the answer too
         if as_json:
             print(json.dumps(result.to_dict(), indent=2))

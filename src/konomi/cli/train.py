@@ -6,6 +6,7 @@ import typer
 
 from konomi import files
 from konomi.cli import options
+from konomi.cli.given import Given
 from konomi.cli.output import show_model
 from konomi.cli.reading import Source, reads_data
 from konomi.progress import note
@@ -42,13 +43,12 @@ def train(
 
     from konomi.experiments.train import train as run
 
-    log = data.load()
+    log, given = data.load(), Given.of(data, split, None, validation)._replace(test=None)
     trained = run(
         log,
         model,
         split=split,
         replay=replay,
-        validation=validation and data.load_test(validation, log),
         metric=metric or (),
         liked=liked,
         trials=trials,
@@ -57,6 +57,7 @@ def train(
         seed=seed,
         threads=threads,
         cluster=cluster,
+        **given.load(data, log),
     )
     trained.save(out, force=force)
     files.keep(inputs)

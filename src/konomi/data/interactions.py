@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from konomi.data import extremes
-from konomi.data.times import DAY, STEP  # noqa: F401
+from konomi.data.times import DAY
 from konomi.errors import KonomiError
 
 Kind = Literal["ratings", "events"]

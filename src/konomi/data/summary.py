@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from konomi.data.extremes import stray_times
-from konomi.data.interactions import STEP, Interactions
+from konomi.data.interactions import Interactions
+from konomi.data.times import STEP
 from konomi.text import count, duration
 
 

@@ -1,4 +1,4 @@
-"""Keys that name a set of rows, and the folds cut for them. A job carries only a key, so a cluster moves the log once."""
+"""Keys that name a set of rows, and the folds cut for them. A job carries only a key."""
 
 import threading
 from collections.abc import Callable

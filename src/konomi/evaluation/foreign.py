@@ -48,7 +48,7 @@ class GivenLists(System):
             said.append(
                 f"has no list for {missing:,} of {text.count(len(tested), 'tested user')}, who get the fallback"
             )
-        if short := np.count_nonzero((lengths > 0) & (lengths < min(k, fold.train.n_items))):
+        if short := int(((lengths > 0) & (lengths < min(k, fold.train.n_items))).sum()):
             said.append(f"has fewer than {k} items for {text.count(short, 'user')}")
         if len(strange):
             said.append(f"lists {text.count(len(strange), 'item')} that the log lacks, such as {strange[0]!r}")
@@ -132,7 +132,7 @@ class Trained(System):
         return bool(users and (ids.positions(self.item_ids, fold.item_ids) >= 0).any())
 
     def seen_test_rows(self, fold: Fold) -> int:
-        """How many test rows it holds: the same pair at that time or later, or without times, a pair new to the fold."""
+        """How many test rows it holds: the same pair at that time or later; without times, a pair new to it."""
         users, items = ids.positions(self.user_ids, fold.user_ids), ids.positions(self.item_ids, fold.item_ids)
         entries = self.everyone.matrix.find(users[fold.owners[fold.test.rows]], items[fold.test.indices])
         if fold.times is None or self.everyone.times is None:
@@ -145,8 +145,8 @@ class Trained(System):
 
     def remarks(self, fold: Fold, k: int) -> list[str]:
         warm = fold.user_ids.filter(fold.users >= 0)
-        users = np.count_nonzero(ids.positions(self.user_ids, warm) < 0)
-        items = np.count_nonzero(ids.positions(self.item_ids, fold.log.item_ids.filter(fold.train.counts > 0)) < 0)
+        users = int((ids.positions(self.user_ids, warm) < 0).sum())
+        items = int((ids.positions(self.item_ids, fold.log.item_ids.filter(fold.train.counts > 0)) < 0).sum())
         if not users and not items:
             return []
         return [f"lacks {text.count(users, 'tested user')} and {text.count(items, 'item')} of the training rows"]

@@ -30,6 +30,7 @@ RANKING: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = {
 ERRORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"rmse": np.square, "mae": np.abs}
 _TITLES = {"ndcg": "nDCG", "map": "MAP", "mrr": "MRR", "rmse": "RMSE", "mae": "MAE"}
 MAX_K = 10_000
+FEWEST_USERS = 30  # below this, a mean over users supports no claim
 
 
 def novelty(lists: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 
 from konomi.data.interactions import Interactions
 from konomi.errors import KonomiError
+from konomi.evaluation.metrics import FEWEST_USERS
 from konomi.evaluation.splits import Split
-from konomi.evaluation.verdict import FEWEST_USERS
 from konomi.kernels.csr import merge
 from konomi.recommender.prepare import events
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from konomi import text
 from konomi.evaluation.bootstrap import Resampled
-from konomi.evaluation.metrics import Metric
+from konomi.evaluation.metrics import FEWEST_USERS, Metric
 
-FEWEST_USERS = 30
 _SAFE_LOSS = 0.05
 
 

@@ -67,7 +67,7 @@ class Workspace:
     memo: Memo = field(default_factory=Memo)
 
     def fit(self, model: Model, key: Key | None, seed: int, step: Callable[..., None] | None = None) -> Fit:
-        """Train `model` on the rows of `key`, or on all. A `KonomiError` continues a sentence that starts with its name."""
+        """Train on the rows of `key`, or on all. A `KonomiError` goes on from the model's name, as a sentence."""
         train, (arrays, fits) = self.cache.training(key), self.memo.of(key)
         started, earlier = time.perf_counter(), []
 

@@ -75,7 +75,7 @@ def compare(
         threads: A cap on the cores to use.
         cluster: "tcp://host:8786", "local:N" or a Dask `Client`, to run the jobs there.
     """
-    asked = Config.of(options, test, ["test", "cohorts", *RuleOptions.__optional_keys__])
+    asked = Config.of(data, options, test, ["test", "cohorts", *RuleOptions.__optional_keys__])
     chosen = list(dict.fromkeys(Cohort.parse(each) for each in listed(cohorts) or ["all"]))
     given = config.as_list(models)
     candidates = [Candidate.of(each) for each in given if not outside.is_outside(each)]

@@ -1,7 +1,7 @@
 """What the user asked for, checked once before any work starts, and the experiment that it sets up."""
 
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -21,7 +21,7 @@ from konomi.evaluation.metrics import OVERALL, Metric
 from konomi.evaluation.splits import Split
 from konomi.execution.jobs import Executor, Workspace
 from konomi.execution.local import Local
-from konomi.io.load import load, load_test
+from konomi.io.load import given_test, given_validation, load, load_test
 from konomi.recommender.catalog import listed
 from konomi.tuning.budget import Effort
 
@@ -56,7 +56,7 @@ class Config:
     test: Any
 
     @classmethod
-    def of(cls, options: Options, test: Any = None, others: Iterable[str] = ()) -> "Config":
+    def of(cls, data: Any, options: Options, test: Any = None, others: Collection[str] = ()) -> "Config":
         """`others` names the options that the caller takes itself."""
         for name in options.keys() - {*Options.__optional_keys__, *others}:
             raise unknown("option", name, sorted([*Options.__optional_keys__, *others]))
@@ -68,6 +68,8 @@ class Config:
             )
         if split.replay and (errors := [each for each in metrics if each.is_error]):
             raise KonomiError(f"--replay measures lists, and {errors[0]} estimated ratings. Leave one of them out.")
+        test, validation = given_in(data, split.kind, test, options.get("validation"))
+        test = test if "test" in others else None
         if test is not None and split.kind != "auto":
             raise KonomiError("Give either a split or a test set, not both.")
         if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
@@ -77,7 +79,7 @@ class Config:
                 raise KonomiError(f"repeats must be True, False, or None to follow the log; got {repeats!r}.")
             repeats = repeats == "allow"
         effort, threads = Effort(options.get("trials"), options.get("budget")), machine.threads(options.get("threads"))
-        given = options.get("cluster"), options.get("validation"), test
+        given = options.get("cluster"), validation, test
         return cls(split, metrics, options.get("liked"), repeats, effort, int(seed), threads, *given)
 
     @property
@@ -110,7 +112,7 @@ class Experiment:
         return self.cache.dataset
 
     def question(self, cohort: Cohort, given: int = TEST) -> tuple[Split, str | None]:
-        """The split that was asked for; or the one that the `given` rows resemble; or that `auto` stands for, and why."""
+        """The split that was asked for, that the `given` rows resemble, or that `auto` stands for; and why."""
         dataset, config = self.dataset, self.config
         if config.split.kind != "auto":
             return config.split, None
@@ -155,6 +157,13 @@ class Experiment:
             "seed": config.seed,
             "versions": {"konomi": __version__, "python": platform.python_version(), **libraries},
         }
+
+
+def given_in(data: Any, split: str, test: Any, validation: Any) -> tuple[Any, Any]:
+    """The test and validation sets: as given, or else those in a folder of given splits, unless a split is named."""
+    if split != "auto":
+        return test, validation
+    return given_test(data) if test is None else test, given_validation(data) if validation is None else validation
 
 
 def as_list(models: Any) -> list[Any]:

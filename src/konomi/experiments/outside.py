@@ -45,6 +45,6 @@ def check(label: str, system: Outside, fold: Fold) -> None:
         raise KonomiError(f"{label} shares no users or no items with the test rows. Both must use the log's own ids.")
     if isinstance(system, Trained) and (seen := system.seen_test_rows(fold)):
         raise KonomiError(
-            f"{label} was trained on {text.count(seen, 'test row')}, so its score would be flattered. Test on rows that "
-            "came after it was trained, with --split time:DATE or --test."
+            f"{label} was trained on {text.count(seen, 'test row')}, so its score would be flattered. "
+            "Test on rows that came after it was trained, with --split time:DATE or --test."
         )

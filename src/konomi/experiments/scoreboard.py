@@ -10,9 +10,9 @@ import polars as pl
 from konomi import text
 from konomi.evaluation.bootstrap import Resampled, resample
 from konomi.evaluation.evaluate import TIERS, UserMetric
-from konomi.evaluation.metrics import OVERALL, Metric
+from konomi.evaluation.metrics import FEWEST_USERS, OVERALL, Metric
 from konomi.evaluation.segments import TestUsers
-from konomi.evaluation.verdict import FEWEST_USERS, Verdict, against, decide
+from konomi.evaluation.verdict import Verdict, against, decide
 from konomi.experiments.measure import VIEWS, Measured
 
 _FIGURES = {"model": pl.String, "metric": pl.String, "value": pl.Float64, "low": pl.Float64, "high": pl.Float64}

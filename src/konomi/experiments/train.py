@@ -38,7 +38,7 @@ def train(data: Any, model: Any = "auto", **options: Unpack[Options]) -> Recomme
     """
     if isinstance(model, Winner):
         options = model.options | {name: value for name, value in options.items() if value is not None}  # type: ignore[assignment]
-    config, candidate = Config.of(options), Candidate.of(model)
+    config, candidate = Config.of(data, options), Candidate.of(model)
     experiment = Experiment.of(data, config)
     for line in experiment.dataset.notes:
         progress.note(line)

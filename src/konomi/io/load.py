@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from konomi.data.ids import positions
-from konomi.data.interactions import STEP, Interactions
+from konomi.data.interactions import Interactions
+from konomi.data.times import STEP
 from konomi.errors import KonomiError
 from konomi.io import movielens
 from konomi.io.attributes import starts_with_data, with_items, with_users

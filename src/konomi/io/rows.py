@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from konomi.data.ids import index
-from konomi.data.interactions import ANONYMOUS, STEP
+from konomi.data.interactions import ANONYMOUS
+from konomi.data.times import STEP
 from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.columns import ask_about_spare, find_roles

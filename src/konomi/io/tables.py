@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from konomi.data.interactions import STEP
+from konomi.data.times import STEP
 from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.attributes import item_columns

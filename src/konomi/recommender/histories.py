@@ -10,6 +10,7 @@ import polars as pl
 
 from konomi.data import extremes, ids
 from konomi.data.events import Events
+from konomi.data.ids import Lookup
 from konomi.data.interactions import Kind
 from konomi.data.times import NO_TIME, STEP
 from konomi.kernels.csr import Csr, merge
@@ -51,8 +52,8 @@ class Histories:
     feedback: Feedback
 
     @cached_property
-    def rows(self) -> ids.Lookup:
-        return ids.Lookup(self.ids)
+    def rows(self) -> Lookup:
+        return Lookup(self.ids)
 
     @cached_property
     def end(self) -> int:
@@ -87,7 +88,7 @@ class Histories:
         return Histories(everyone, queries, self.feedback)
 
     def _dated(self, stored: Queries, events: Events) -> np.ndarray:
-        """The events' times. Those without one follow all that is known, a second or a step apart, to keep the order."""
+        """The events' times. Those without one follow all that is known, a second or a step apart."""
         assert events.times is not None
         rows, undated = events.rows, events.times == NO_TIME
         if not undated.any():

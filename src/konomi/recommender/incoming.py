@@ -88,7 +88,7 @@ def microseconds(moment: Any, clock: bool = True) -> int:
     """From a datetime, ISO 8601 text or Unix time; without a `clock`, from a place in the order."""
     if moment is None:
         return NO_TIME
-    if not clock and isinstance(moment, int | float | np.number) and abs(moment) < 1e12:
+    if not clock and isinstance(moment, int | float | np.integer | np.floating) and -1e12 < moment < 1e12:
         return round(moment * STEP)
     try:
         found = moment if isinstance(moment, datetime) else TypeAdapter(datetime).validate_python(moment)

@@ -1,4 +1,4 @@
-"""From queries to lists: scores, then the rules, then the fallback. Evaluation, batch output and the server all come here."""
+"""From queries to lists: scores, the rules, the fallback. Evaluation, batch output and the server all come here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -46,7 +46,7 @@ class Request:
         k = min(checked_count(k), len(catalog.ids))
         rules, skipped = Rules.of(catalog, options, options.get("repeats"))
         asked = None if users is None else listed(users)
-        fresh, unknown_items, left_out = None, [], 0
+        fresh, unknown_items, left_out = None, list[Any](), 0
         if (history := options.get("history")) is not None:
             named, fresh, unknown_items, left_out = incoming.read_history(history, catalog, histories.feedback)
             asked, fresh = _whose(asked, named, fresh)

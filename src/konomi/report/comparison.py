@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from konomi.evaluation.metrics import Metric
-from konomi.evaluation.verdict import FEWEST_USERS
+from konomi.evaluation.metrics import FEWEST_USERS, Metric
 from konomi.report import charts, item_map
 from konomi.report.charts import Axis
 

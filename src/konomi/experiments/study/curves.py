@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from konomi import text
-from konomi.evaluation.metrics import Metric
-from konomi.evaluation.verdict import FEWEST_USERS
+from konomi.evaluation.metrics import FEWEST_USERS, Metric
 from konomi.experiments.study.variables import Variable
 
 Cell = tuple[int, int]  # a point and a model

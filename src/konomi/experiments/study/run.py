@@ -68,7 +68,7 @@ def study(
 
     The other arguments are those of `konomi.compare`.
     """
-    axis, config = Variable.parse(vary), Config.of(options, test, ["vary", "samples", "test", "cohort"])
+    axis, config = Variable.parse(vary), Config.of(data, options, test, ["vary", "samples", "test", "cohort"])
     main, who, given = config.metric, Cohort.parse(cohort), as_list(models)
     _check(samples, given, config.metrics)
     named = [Candidate.of(each) for each in given]
