@@ -33,7 +33,7 @@ def successors(matrix: Csr, times: np.ndarray, window: int, lag: float, back: fl
     """A column x column matrix: (i, j) sums exp(-steps / lag) over the rows where j came up to `window` steps after i.
 
     A j that came before i adds `back` times as much. Among n entries at one time, any two are taken to be n / 3 steps
-    apart, as on average they would be, and either way round with equal odds.
+    apart, as on average they would be, and either way round with equal odds. A row may hold a column several times.
     """
     order = sort_rows(matrix.indptr, times)
     ordered = Csr(matrix.indptr, matrix.indices[order], np.empty_like(matrix.data), matrix.width)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
+from konomi.data.events import Events
 from konomi.kernels import products, sequence
 from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
@@ -23,14 +24,18 @@ class ItemWeights(Scorer):
     def spread(self, history: Csr) -> Scores:
         raise NotImplementedError
 
+    def history(self, block: Queries) -> Csr:
+        """x for each query, with items ascending."""
+        return weighed(block, self.input, self.liked, self.recency)
+
     def score(self, block: Queries) -> Scores:
-        return self.spread(weighed(block, self.input, self.liked, self.recency))
+        return self.spread(self.history(block))
 
     def similar(self, items: np.ndarray) -> Scores:
         return self.spread(Csr.of(np.ones(len(items), np.int32), items, np.ones(len(items)), 0))
 
     def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray:
-        history, values = weighed(one, self.input, self.liked, self.recency).row(0)
+        history, values = self.history(one).row(0)
         parts = np.zeros((len(items), len(one.matrix.indices)), np.float32)
         parts[:, np.searchsorted(one.matrix.indices, history)] = (self.between(history, items) * values[:, None]).T
         return parts
@@ -43,10 +48,16 @@ class ItemWeights(Scorer):
 @dataclass(frozen=True, eq=False)
 class SparseWeights(ItemWeights, tag="SparseWeights"):
     weights: Annotated[Csr, Shape("items items")]
+    every_event: bool = False  # x sums over the events as they happened, not over each item's latest
 
     @property
     def dense(self) -> bool:
         return False
+
+    def history(self, block: Queries) -> Csr:
+        if self.every_event:
+            return weighed_events(block, self.input, self.liked, self.recency)
+        return super().history(block)
 
     def spread(self, history: Csr) -> Csr:
         return products.times_sparse(history, self.weights)
@@ -82,11 +93,23 @@ class DenseWeights(ItemWeights, tag="DenseWeights"):
 
 def weighed(block: Queries, input: Input, liked: float, recency: float | None) -> Csr:
     """The histories as a linear model reads them."""
-    history = read(block.matrix, input, liked)
-    if recency is None or block.times is None:
+    return _faded(block.matrix, block.times, input, liked, recency)
+
+
+def weighed_events(block: Queries, input: Input, liked: float, recency: float | None) -> Csr:
+    """`weighed`, summed over the events: in A, B, A, C the item A is both one step back and three."""
+    events, width = block.events, block.matrix.width
+    if len(events.items) == len(block.matrix.indices):  # nothing came twice
+        return weighed(block, input, liked, recency)
+    faded = _faded(Csr(events.indptr, events.items, events.values, width), events.times, input, liked, recency)
+    return Events(faded.indptr, faded.indices, faded.data).merged(width, add=True)[0]
+
+
+def _faded(rows: Csr, times: np.ndarray | None, input: Input, liked: float, recency: float | None) -> Csr:
+    history = read(rows, input, liked)
+    if recency is None or times is None:
         return history
-    times = block.times[block.matrix.data >= np.float32(liked)] if input == "liked" else block.times
-    steps = sequence.steps_back(history.indptr, times)
+    steps = sequence.steps_back(history.indptr, times[rows.data >= np.float32(liked)] if input == "liked" else times)
     filled = history.lengths > 0
     # Counted from the latest items, so that a long history entered all at once does not fade to nothing.
     steps -= np.repeat(np.minimum.reduceat(steps, history.indptr[:-1][filled]), history.lengths[filled])
