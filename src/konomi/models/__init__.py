@@ -4,14 +4,16 @@ import re
 
 from konomi.errors import KonomiError, unknown
 from konomi.models.base import Model, Search, setting
-from konomi.models.baselines import BuyAgain, Popular, Random, TopRated, Trending
+from konomi.models.baselines import Popular, Random, TopRated, Trending
 from konomi.models.bayes_fm import BayesFM
 from konomi.models.bias import Bias
 from konomi.models.blend import Blend
 from konomi.models.bpr import BPR
+from konomi.models.buy_again import BuyAgain
 from konomi.models.content import Content
 from konomi.models.ease import EASE
 from konomi.models.fm import FM
+from konomi.models.graph import Graph
 from konomi.models.ials import IALS
 from konomi.models.knn import ItemKNN, UserKNN
 from konomi.models.mf import MF
@@ -22,7 +24,9 @@ from konomi.models.pca import PCA
 from konomi.models.queries import Queries
 from konomi.models.rp3beta import RP3Beta
 from konomi.models.scorers.base import Scorer
+from konomi.models.session_knn import SessionKNN
 from konomi.models.svd import SVD
+from konomi.models.tifu_knn import TIFUKNN
 from konomi.models.training import Context, Training
 
 _MODELS: list[type[Model]] = [
@@ -32,11 +36,14 @@ _MODELS: list[type[Model]] = [
     TopRated,
     Bias,
     BuyAgain,
+    TIFUKNN,
     UserKNN,
     ItemKNN,
     RP3Beta,
+    Graph,
     EASE,
     NextItem,
+    SessionKNN,
     Content,
     MF,
     FM,

@@ -4,9 +4,8 @@ from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
-from konomi.data.times import DAY
 from konomi.models.base import Cost, Model, Search, setting
-from konomi.models.scorers.plain import Chart, Noise, RepeatScores
+from konomi.models.scorers.plain import Chart, Noise
 from konomi.models.training import Context, Training
 
 
@@ -65,25 +64,6 @@ class TopRated(Model):
 
     def fit(self, train: Training, context: Context) -> Chart:
         return Chart(item_means(train, self.shrinkage))
-
-
-class BuyAgain(Model):
-    """The user's own items, most bought first and faded by time. It needs --repeats."""
-
-    name: ClassVar[str] = "buy-again"
-    kinds: ClassVar[tuple[str, ...]] = ("events",)
-    cost: ClassVar[Cost] = "trivial"
-
-    half_life: Annotated[float | None, Search(0.02, 3, needs="times", per_span=True)] = setting(
-        None, "In days. By default a quarter of the log's span.", gt=0
-    )
-
-    def unsuited(self, train: Training) -> str | None:
-        reason = None if train.repeats else "only recommends what the user already has; add --repeats"
-        return super().unsuited(train) or reason
-
-    def fit(self, train: Training, context: Context) -> RepeatScores:
-        return RepeatScores((self.half_life or train.days / 4 or 1.0) * train.day / DAY)
 
 
 def item_means(train: Training, shrinkage: float = 0) -> np.ndarray:

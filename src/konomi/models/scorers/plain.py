@@ -5,9 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from konomi.data.times import DAY
 from konomi.kernels import noise
-from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Shape
 
@@ -37,25 +35,3 @@ class Noise(Scorer, tag="Noise"):
     def score(self, block: Queries) -> np.ndarray:
         keys = np.where(block.users >= 0, block.users, -1 - block.matrix.row_sums(block.matrix.indices) % 2**30)
         return noise.uniform(self.seed, keys[:, None], np.arange(block.matrix.width)).astype(np.float32)
-
-
-@dataclass(frozen=True, eq=False)
-class RepeatScores(Scorer, tag="Habits"):
-    """The user's own damped counts, halved for each `half_life` days before their latest row."""
-
-    half_life: float
-
-    @property
-    def dense(self) -> bool:
-        return False
-
-    def score(self, block: Queries) -> Csr:
-        matrix = block.matrix
-        if block.times is None or not len(block.times):
-            return matrix.holding(np.log2(1 + matrix.data))
-        filled = matrix.lengths > 0
-        latest = np.repeat(np.maximum.reduceat(block.times, matrix.indptr[:-1][filled]), matrix.lengths[filled])
-        return matrix.holding(np.log2(1 + matrix.data) * np.exp2((block.times - latest) / (self.half_life * DAY)))
-
-    def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray:
-        return (items[:, None] == one.matrix.indices) * self.score(one).data
