@@ -23,6 +23,7 @@ from konomi.models.nmf import NMF
 from konomi.models.pca import PCA
 from konomi.models.queries import Queries
 from konomi.models.rp3beta import RP3Beta
+from konomi.models.sasrec import SASRec
 from konomi.models.scorers.base import Scorer
 from konomi.models.session_knn import SessionKNN
 from konomi.models.svd import SVD
@@ -54,6 +55,7 @@ _MODELS: list[type[Model]] = [
     PCA,
     SVD,
     NCF,
+    SASRec,
     Blend,
 ]
 REGISTRY = {model.name: model for model in _MODELS}

@@ -1,11 +1,10 @@
 """Neural collaborative filtering. PyTorch trains it, and is not needed to use it."""
 
-from importlib.util import find_spec
 from typing import Annotated, ClassVar
 
-from konomi.errors import to_install
 from konomi.models.base import Epochs, Factor, Model, Penalty, Rate, Search, setting
 from konomi.models.scorers.network import Network
+from konomi.models.torch import missing_pytorch
 from konomi.models.training import Context, Training
 
 BATCHES = 10  # per epoch. Each reads all the other rows as its input, so more of them would cost more than they gain.
@@ -15,8 +14,10 @@ class NCF(Model):
     """Two small networks, one reading a user's ratings and one an item's: m_i + the dot product of their outputs.
 
     After Xue et al. 2017, on ratings less the item's mean, with the squared error on observed cells. A batch's own
-    cells are hidden from both networks and from m_i, which would otherwise give them away. It trains on a GPU where
-    PyTorch finds one.
+    cells are hidden from both networks and from m_i, which would otherwise give them away.
+
+    It trains on a CUDA GPU where PyTorch finds one, and never on Apple's MPS. A seed gives one result at any thread
+    count, but another on a GPU, where PyTorch is asked for deterministic kernels. The GPU path is untested.
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("ratings",)
@@ -30,8 +31,7 @@ class NCF(Model):
     dropout: Annotated[float, Search(0.1, 0.7)] = setting(0.3, "The share of inputs hidden at each step.", ge=0, lt=1)
 
     def unsuited(self, train: Training) -> str | None:
-        missing = None if find_spec("torch") else f"needs PyTorch; {to_install('neural')}"
-        return super().unsuited(train) or missing
+        return super().unsuited(train) or missing_pytorch()
 
     def work(self, train: Training) -> float:
         return self.epochs * BATCHES * (1.5e6 + train.n_rows * (40 + self.hidden))

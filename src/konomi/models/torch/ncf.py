@@ -1,9 +1,6 @@
-"""Training `ncf`. This is the only module that imports PyTorch, and it loads only when `ncf` is fitted."""
+"""Training `ncf`."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,10 +11,10 @@ from konomi.models.baselines import item_means
 from konomi.models.ncf import BATCHES, NCF
 from konomi.models.scorers.factors import check_finite
 from konomi.models.scorers.network import Network
+from konomi.models.torch.device import Device, training_device
 from konomi.models.training import Context, Training
 
-_TURN = threading.Lock()
-_ROWS_PER_THREAD = 1_000_000  # with less to do, PyTorch's threads mostly wait for each other
+_ROWS_FOR_TWO_THREADS = 100_000  # one for each tower. With less to do, they would mostly wait for each other.
 _DAMPING = 2  # ratings at the overall mean added to each item, which may have no others once a batch is hidden
 
 
@@ -49,10 +46,12 @@ class _Tower(NamedTuple):
 
 def learn(model: NCF, train: Training, context: Context) -> Network:
     """Every random number comes from the context, so PyTorch's own generators are left alone."""
-    device, rng, matrix = "cuda" if torch.cuda.is_available() else "cpu", context.rng, train.matrix
+    with training_device(min(context.threads, 2) if train.n_rows >= _ROWS_FOR_TWO_THREADS else 1) as device:
+        return _learn(model, train, context, device)
 
-    def tensor(array: Any, dtype: torch.dtype = torch.float32) -> Tensor:
-        return torch.tensor(array, dtype=dtype, device=device)
+
+def _learn(model: NCF, train: Training, context: Context, device: Device) -> Network:
+    rng, matrix, tensor = context.rng, train.matrix, device.tensor
 
     def tower(inputs: np.ndarray) -> _Tower:
         first = rng.normal(0, 0.1, (len(inputs), model.hidden)) * (inputs > 0)[:, None]
@@ -74,56 +73,49 @@ def learn(model: NCF, train: Training, context: Context) -> Network:
         check_finite(first, *rest, items)
         return Network(means, first / train.unit, rest[0], rest[1], rest[2], items * train.unit)
 
-    with _threads(min(context.threads, train.n_rows // _ROWS_PER_THREAD + 1)), torch.enable_grad():
-        sides = side(matrix.rows, matrix.indices, matrix.lengths), side(matrix.indices, matrix.rows, train.counts)
-        towers = tower(train.counts), tower(matrix.lengths)
-        ratings = tensor((matrix.data - train.mean) / train.unit)
-        groups = [
-            {"params": [each.first for each in towers], "weight_decay": model.l2},
-            {"params": [array for each in towers for array in each[1:]], "weight_decay": 0},
-        ]
-        optimiser = torch.optim.AdamW(groups)
-        for epoch in range(model.epochs):
-            for each in optimiser.param_groups:
-                each["lr"] = model.learning_rate * (1 - epoch / model.epochs)
-            for batch in np.array_split(rng.permutation(train.n_rows), min(BATCHES, train.n_rows)):
-                kept = tensor(rng.random(train.n_rows, np.float32) >= model.dropout)
-                kept /= (1 - model.dropout) * (1 - 1 / BATCHES)
-                optimiser.zero_grad()
-                _backward(towers, sides, ratings, tensor(np.sort(batch), torch.int64), kept)
-                optimiser.step()
-            context.step(epoch + 1, model.epochs, scorer)
-        return scorer()
+    sides = side(matrix.rows, matrix.indices, matrix.lengths), side(matrix.indices, matrix.rows, train.counts)
+    towers = tower(train.counts), tower(matrix.lengths)
+    ratings = tensor((matrix.data - train.mean) / train.unit)
+    groups = [
+        {"params": [each.first for each in towers], "weight_decay": model.l2},
+        {"params": [array for each in towers for array in each[1:]], "weight_decay": 0},
+    ]
+    optimiser = torch.optim.AdamW(groups)
+    for epoch in range(model.epochs):
+        for each in optimiser.param_groups:
+            each["lr"] = model.learning_rate * (1 - epoch / model.epochs)
+        for batch in np.array_split(rng.permutation(train.n_rows), min(BATCHES, train.n_rows)):
+            kept = tensor(rng.random(train.n_rows, np.float32) >= model.dropout)
+            kept /= (1 - model.dropout) * (1 - 1 / BATCHES)
+            optimiser.zero_grad()
+            _backward(towers, sides, ratings, tensor(np.sort(batch), torch.int64), kept, device)
+            optimiser.step()
+        context.step(epoch + 1, model.epochs, scorer)
+    return scorer()
 
 
 def _backward(
-    towers: tuple[_Tower, _Tower], sides: tuple[_Side, _Side], ratings: Tensor, batch: Tensor, kept: Tensor
+    towers: tuple[_Tower, _Tower],
+    sides: tuple[_Side, _Side],
+    ratings: Tensor,
+    batch: Tensor,
+    kept: Tensor,
+    device: Device,
 ) -> None:
     """Set the gradients for the cells in `batch`. `kept` weighs each cell as an input."""
     items, visible = sides[1], torch.ones_like(ratings).index_fill(0, batch, 0)
     ones = ratings.new_ones(len(sides[0].starts), 1)
     means = items.times(ratings * visible, ones) / (items.times(visible, ones) + _DAMPING)
     shifted = ratings - means[:, 0].index_select(0, items.owners)
-    inputs = [shifted * visible * kept * side.scales for side in sides]
-    sums = [side.times(x, tower.first).requires_grad_() for side, x, tower in zip(sides, inputs, towers, strict=True)]
+    shown = shifted * visible * kept
+    inputs = [shown * side.scales for side in sides]
+    sums = [each.requires_grad_() for each in device.map(_Side.times, sides, inputs, [each.first for each in towers])]
     p, q = (
         tower.finish(each).index_select(0, side.owners[batch])
         for tower, each, side in zip(towers, sums, sides, strict=True)
     )
     ((p * q).sum(dim=1) - shifted[batch]).square().mean().backward()
     # The other side is this one's transpose. Autograd would sort all the cells to find that, at every step.
-    for tower, each, x, other in zip(towers, sums, inputs, sides[::-1], strict=True):
-        assert each.grad is not None
-        tower.first.grad = other.times(x, each.grad)
-
-
-@contextmanager
-def _threads(threads: int) -> Iterator[None]:
-    """PyTorch's thread count belongs to the whole process, so fits take turns and each puts it back."""
-    with _TURN:
-        before = torch.get_num_threads()
-        torch.set_num_threads(threads)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
+    gradients = device.map(_Side.times, sides[::-1], inputs, [each.grad for each in sums])
+    for tower, gradient in zip(towers, gradients, strict=True):
+        tower.first.grad = gradient
