@@ -20,20 +20,20 @@ def test_it_learns_tastes_on_any_scale(torch, stretch, shift):
 
 def test_a_batch_cannot_read_its_own_ratings(torch, monkeypatch):
     """With its inputs and m_i blind to a target, the error is linear in it, and so is every gradient."""
-    from konomi.models import towers
+    from konomi.models.torch import ncf
 
-    real, checked = towers._backward, []
+    real, checked = ncf._backward, []
 
-    def probed(both, sides, ratings, batch, kept):
+    def probed(both, sides, ratings, batch, *rest):
         slopes = []
         for change in (2, 1, 0):
             for tower in both:
                 tower.second.grad = None
-            real(both, sides, ratings.index_add(0, batch, torch.full_like(ratings[batch], change)), batch, kept)
+            real(both, sides, ratings.index_add(0, batch, torch.full_like(ratings[batch], change)), batch, *rest)
             slopes.append(torch.cat([tower.second.grad for tower in both]).cpu().numpy())
         checked.append(slopes[0] - slopes[1] == pytest.approx(slopes[1] - slopes[2], abs=1e-5))
 
-    monkeypatch.setattr(towers, "_backward", probed)
+    monkeypatch.setattr(ncf, "_backward", probed)
     konomi.train(planted.split(planted.tastes())[0], "ncf:epochs=1")
     assert checked and all(checked)
 
@@ -44,13 +44,14 @@ def test_a_newcomer_takes_the_same_pass_as_a_trained_user(torch):
     assert new == pytest.approx(trained, abs=1e-5)
 
 
-def test_the_seed_alone_decides_and_pytorch_is_left_as_it_was(torch):
+def test_the_seed_alone_decides_and_pytorch_is_left_as_it_was(torch, monkeypatch):
+    monkeypatch.setattr("konomi.models.torch.ncf._ROWS_FOR_TWO_THREADS", 0)
     log, before = planted.split(planted.tastes())[0], (torch.get_num_threads(), torch.get_rng_state().tolist())
     one, two, other = (
         konomi.train(log, "ncf:epochs=3", seed=seed, threads=threads).ranker.scorer.items
         for seed, threads in [(0, 2), (0, 1), (1, 1)]
     )
-    assert one == pytest.approx(two, abs=1e-5) and one != pytest.approx(other, abs=1e-2)
+    assert (one == two).all() and one != pytest.approx(other, abs=1e-2)
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
 
 

@@ -16,7 +16,7 @@ from konomi.models.scorers.factors import check_finite
 from konomi.models.scorers.transformer import Transformer
 from konomi.models.torch.batches import Batch, Sequences
 from konomi.models.torch.device import Device, training_device
-from konomi.models.torch.transformer import Dropout, Layers, LogPartition
+from konomi.models.torch.transformer import Dropout, Layers, log_partition
 from konomi.models.training import Context, Training
 
 # These were chosen on validation rows of short shopping histories.
@@ -115,7 +115,7 @@ class _Trainer:
         if len(inputs) > steps:
             inputs = inputs.new_zeros(steps, inputs.shape[1]).index_add(0, self._whole(batch.inputs.rows), inputs)
         outputs = self.layers.forward(inputs, self._whole(batch.histories), partial(self.dropout, rng))
-        wrong = LogPartition.apply(outputs, negatives, self.device.tensor(batch.offsets), self._whole(batch.skipped))
+        wrong = log_partition(outputs, negatives, self.device.tensor(batch.offsets), self._whole(batch.skipped))
         if len(targets) > steps:
             asked = self._whole(batch.targets.rows)
             outputs, wrong = outputs.index_select(0, asked), wrong.index_select(0, asked)

@@ -63,7 +63,7 @@ def _normalised(x: Tensor) -> Tensor:
     return functional.layer_norm(x, x.shape[1:], eps=EPSILON)
 
 
-class LogPartition(torch.autograd.Function):
+class _LogPartition(torch.autograd.Function):
     """Per output h: the log of the sum over the negatives of exp(h·e + offset), but for the flat cells in `skipped`.
 
     Written out because autograd would allocate and pass over outputs x negatives several times more.
@@ -80,10 +80,13 @@ class LogPartition(torch.autograd.Function):
         return (largest / bits + sums.log())[:, 0]
 
     @staticmethod
-    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         outputs, negatives, odds, sums = saved.saved_tensors
         scales = gradient[:, None] / sums
         return (odds @ negatives) * scales, ((outputs * scales).T @ odds).T, None, None
+
+
+log_partition: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] = _LogPartition.apply
 
 
 class Dropout:
