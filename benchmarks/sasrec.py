@@ -57,7 +57,8 @@ def histories(rows, without):
     users, items, times = (rows[name][rows["later"] >= without] for name in ("users", "items", "times"))
     n_users, n_items = rows["users"].max() + 1, rows["items"].max() + 1
     events = Events.of(users, n_users, items, np.ones(len(items), np.float32), times)
-    return Queries.of(events, n_items, True, np.arange(n_users, dtype=np.int32), list)
+    everyone = np.arange(n_users, dtype=np.int32)
+    return Queries(*events.merged(n_items, add=True), everyone, np.zeros(n_users, bool), lambda: events, list)
 
 
 def fit(rows, model, threads):

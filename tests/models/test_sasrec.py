@@ -18,8 +18,8 @@ def torch():
     return pytest.importorskip("torch")
 
 
-def queries(histories, n_items):
-    """Each history is a list of steps, and a step is an item or a tuple of items."""
+def queries(histories, n_items, values=None):
+    """Each history is a list of steps, and a step is an item or a tuple of items. `values` is by item."""
     rows = [
         (user, item, time)
         for user, steps in enumerate(histories)
@@ -27,8 +27,9 @@ def queries(histories, n_items):
         for item in np.atleast_1d(step)
     ]
     users, items, times = np.array(rows, np.int32).reshape(-1, 3).T.copy()
-    events = Events.of(users, len(histories), items, np.ones(len(items), np.float32), times.astype(np.int64))
-    return Queries.of(events, n_items, True, np.arange(len(histories), dtype=np.int32), list)
+    values, everyone = np.array(values or [1] * n_items, np.float32), np.arange(len(histories), dtype=np.int32)
+    events = Events.of(users, len(histories), items, values[items], times.astype(np.int64))
+    return Queries(*events.merged(n_items, add=True), everyone, np.zeros(len(histories), bool), lambda: events, list)
 
 
 def training(histories, n_items, repeats=False, **more):
@@ -165,9 +166,7 @@ def test_a_basket_predicts_the_next_whatever_the_order_of_its_rows(torch):
 
 @pytest.mark.parametrize(("input", "expected"), [("presence", 1), ("liked", 2), ("counts", 2)])
 def test_input_weighs_the_things_to_predict(torch, input, expected):
-    events = queries([[0, 1], [0, 1], [0, 2]] * 100, 3).events
-    events = events._replace(values=np.where(events.items == 2, 1000, 1).astype(np.float32))
-    train = Training("events", Queries.of(events, 3, True, np.arange(300, dtype=np.int32), list), (1, 1000), 500)
+    train = Training("events", queries([[0, 1], [0, 1], [0, 2]] * 100, 3, [1, 1, 1000]), (1, 1000), 500)
     assert best(fit(f"sasrec:epochs=10,input={input}", train), [0]) == [expected]
 
 

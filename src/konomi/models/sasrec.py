@@ -64,7 +64,7 @@ class SASRec(Model):
         return self
 
     def unsuited(self, train: Training) -> str | None:
-        if train.times is None or not _transitions(train):
+        if train.times is None or not train.derived(_transitions):
             return "needs times that put a user's rows in order, and this log has none"
         return super().unsuited(train) or missing_pytorch()
 
@@ -91,7 +91,7 @@ class SASRec(Model):
 
     def _epoch_work(self, train: Training) -> float:
         """Nanoseconds per factor, fitted to runs with AVX2 matrix products, times the factors."""
-        steps, (attributes, per_item) = _transitions(train), self._attributes(train)
+        steps, (attributes, per_item) = train.derived(_transitions), self._attributes(train)
         network = self.blocks * (0.5 * self.factors + 0.2 * self.heads * self.length)
         per_step = network + 0.1 * min(self.negatives, train.n_items) + attributes / HALF_BATCH
         per_item_of_catalogue = 12 if self.epochs else 12 + 0.035 * HELD_OUT
