@@ -1,7 +1,8 @@
 """Serving on generated data of MovieLens 10M's shape, as Markdown tables. It needs wrk, and uses loopback only.
 
-Requests a second against /health, latency for each kind of scorer, memory over a soak, and one list from the
-command line. Every model is trained briefly: the cost of a list depends on a model's size, not on its quality.
+Requests a second against /health, latency for each kind of scorer, memory over a soak, one list from the
+command line, and writes and lists with a store. Every model is trained briefly: the cost of a list depends on a model's
+size, not on its quality.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import time
+import uuid
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -35,9 +37,19 @@ OTHERS = [
     *["ncf:epochs=1"] * bool(find_spec("torch")),
     f"blend:members=[{IALS}|next-item],weights=[{'|'.join(['0.5', '0'] * (4 + TRAITS))}]",
 ]
-# Each request is for another user, so that no cache flatters the result.
 _SCRIPT = """
-request = function() return wrk.format("GET", string.format("%s", math.random(%d))) end
+wrk.headers["content-type"] = "application/json"
+users, items, run, sent = %d, %d, "%s", 0
+function events(count)
+  local parts = {}
+  for at = 1, count do
+    sent = sent + 1
+    parts[at] = string.format('{"user_id": %%d, "item_id": %%d, "rating": 4, "event_id": "%%s-%%d"}',
+      math.random(users), math.random(items), run, sent)
+  end
+  return wrk.format("POST", "/events", nil, '{"events": [' .. table.concat(parts, ",") .. "]}")
+end
+request = function() return %s end
 done = function(all, latency)
   local e = all.errors
   print(string.format('{"requests": %%d, "seconds": %%f, "p50": %%f, "p99": %%f, "failed": %%d}', all.requests,
@@ -45,30 +57,38 @@ done = function(all, latency)
     e.connect + e.read + e.write + e.status + e.timeout))
 end
 """
-RECOMMEND = "/recommend?user=%d&k=10"
+# Requests, in Lua. Each is for another user, so that no cache flatters the result.
+HEALTH = 'wrk.format("GET", "/health")'
+RECOMMEND = 'wrk.format("GET", "/recommend?k=10&user=" .. math.random(users))'
+WITH_RULES = """wrk.format("POST", "/recommend", nil, '{"user": ' .. math.random(users) ..
+  ', "where": {"year": {"ge": 1990}}, "exclude": [1, 2, 3], "max_per": {"year": 2}}')"""
 
 
 class Server:
-    def __init__(self, process, url, folder, users):
-        self.process, self.url, self.script, self.users = psutil.Process(process.pid), url, folder / "wrk.lua", users
+    def __init__(self, process, url, folder, shape):
+        self.process, self.url, self.script, self.shape = psutil.Process(process.pid), url, folder / "wrk.lua", shape
 
-    def load(self, path, seconds, connections):
-        self.script.write_text(_SCRIPT % (path, self.users))
+    def load(self, request, seconds, connections, pause_ms=0):
+        pause = f"delay = function() return math.random(0, {2 * pause_ms}) end" if pause_ms else ""
+        self.script.write_text(_SCRIPT % (*self.shape[:2], uuid.uuid4().hex, request) + pause)
+        cpu = sum(self.process.cpu_times()[:2])
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", self.script, self.url]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         found = json.loads(output.splitlines()[-1])
         if found["failed"] or not found["requests"]:
-            raise SystemExit(f"Requests to {path} failed:\n{output}")
-        return found | {"rate": found["requests"] / found["seconds"]}
+            raise SystemExit(f"These requests failed: {request}:\n{output}")
+        cpu = sum(self.process.cpu_times()[:2]) - cpu
+        return found | {"rate": found["requests"] / found["seconds"], "cpu_ms": 1000 * cpu / found["requests"]}
 
 
 @contextmanager
-def serving(file, users):
-    with subprocess.Popen([*KONOMI, "serve", file, "--port", "0"], stderr=subprocess.PIPE, text=True) as process:
+def serving(file, shape, *flags):
+    command = [*KONOMI, "serve", file, "--port", "0", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             for line in process.stderr:
                 if url := re.search(r"http://127\.0\.0\.1:\d+", line):
-                    yield Server(process, url[0], file.parent, users)
+                    yield Server(process, url[0], file.parent, shape)
                     return
                 print(line, end="", file=sys.stderr)
             raise SystemExit("The server did not start.")
@@ -78,7 +98,7 @@ def serving(file, users):
 
 def throughput(server, seconds):
     """The two take turns, so that a machine whose speed drifts favours neither."""
-    rounds = [[server.load(path, seconds, 16)["rate"] for path in ("/health", RECOMMEND)] for _ in range(3)]
+    rounds = [[server.load(each, seconds, 16)["rate"] for each in (HEALTH, RECOMMEND)] for _ in range(3)]
     health, lists = map(statistics.median, zip(*rounds, strict=True))
     print("\nOne worker, 16 connections, ials; the median of 3 rounds:\n")
     header("/health per second", "/recommend per second", "ratio")
@@ -100,6 +120,27 @@ def latency(name, scorer, file, server, seconds):
     row(name, scorer, size, f"{found['requests']:,}", f"{found['p50']:.2f}", f"{found['p99']:.2f}")
 
 
+def with_store(name, server, seconds):
+    """The lists come last, so that their users have fresh events."""
+    print(f"\nWith a store, {name}; one worker:\n")
+    header("requests", "connections", "events or lists per second", "p50 ms", "p99 ms", "server CPU ms per request")
+    server.load(HEALTH, 1, 1)
+    for title, request, size, connections, pause_ms in [
+        ("1 event", "events(1)", 1, 1, 0),
+        ("1 event", "events(1)", 1, 32, 0),
+        ("1,000 events", "events(1000)", 1000, 2, 0),
+        ("a list", RECOMMEND, 1, 20, 19),  # with these pauses, about 1,000 a second
+        ("a list with rules", WITH_RULES, 1, 20, 19),
+    ]:
+        found = server.load(request, seconds, connections, pause_ms)
+        row(
+            title,
+            connections,
+            f"{found['rate'] * size:,.0f}",
+            *(f"{found[key]:.2f}" for key in ("p50", "p99", "cpu_ms")),
+        )
+
+
 def command_line(file, runs):
     times = []
     for _ in range(runs):
@@ -114,6 +155,7 @@ def main():
     parser.add_argument("--shape", choices=SHAPES, default="10M")
     parser.add_argument("--seconds", type=int, default=3, help="of each round; the soak takes eight times as long")
     parser.add_argument("--model", action="append", help="specs to time beside ials; by default, one for each scorer")
+    parser.add_argument("--store", help="an empty PostgreSQL database to use in place of an SQLite file")
     arguments = parser.parse_args()
     if not shutil.which("wrk"):
         raise SystemExit("This needs wrk on PATH.")
@@ -127,7 +169,7 @@ def main():
             model.save(file)
             name, scorer = model.info["model"], type(model.ranker.scorer).__name__
             del model
-            with serving(file, shape[0]) as server:
+            with serving(file, shape) as server:
                 if spec is IALS:
                     throughput(server, seconds)
                     soak(server, 2 * seconds)
@@ -135,6 +177,11 @@ def main():
                     print("\nGET /recommend, one request at a time:\n")
                     header("model", "scorer", "file MB", "requests", "p50 ms", "p99 ms")
                 latency(name, scorer, file, server, seconds)
+        for number, spec in enumerate([IALS, *(arguments.model or [])]):
+            model = konomi.train(log, spec, trials=0)
+            model.save(file)
+            with serving(file, shape, "--store", arguments.store or f"{folder}/{number}.db") as server:
+                with_store(model.info["model"], server, seconds)
 
 
 if __name__ == "__main__":

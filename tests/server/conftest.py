@@ -53,9 +53,9 @@ def start(tmp_path_factory):
     """Runs the real `konomi serve` on a free loopback port, with its temporary files beside the model."""
 
     @contextmanager
-    def running(*flags, key=""):
+    def running(*flags, key="", model=None):
         folder = tmp_path_factory.mktemp("server")
-        trained("ease").save(file := folder / "model.konomi")
+        (model or trained("ease")).save(file := folder / "model.konomi")
         command = [sys.executable, "-m", "konomi", "serve", file, "--port", "0", *flags]
         environment = os.environ | {"KONOMI_API_KEY": key, "TMPDIR": str(folder)}
         with (
@@ -84,7 +84,7 @@ def lone(start):
 @pytest.fixture
 def server(lone):
     """The shared server, with `ease` loaded."""
-    if not lone.http.get("/info").json().items() <= trained("ease").info.items():
+    if any(lone.http.get("/info").json()[key] != trained("ease").info[key] for key in ("spec", "rows")):
         lone.serve(trained("ease"))
     return lone
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime
 from types import SimpleNamespace
 
@@ -141,8 +142,12 @@ def test_metrics_count_requests_and_hold_nothing_that_was_asked(server):
 
 @pytest.mark.parametrize(("path", "body"), [("/recommend?user=1", None), ("/recommend/batch", {"users": [1]})])
 def test_slow_work_does_not_hold_up_health(monkeypatch, path, body):
-    answers, working, finish = Answers(trained("ease")), threading.Event(), threading.Event()
-    kind, answers.quick = type(answers.ranker.scorer), False
+    answers, working, finish = (
+        replace(Answers.warmed(trained("ease")), quick=False),
+        threading.Event(),
+        threading.Event(),
+    )
+    kind = type(answers.model.ranker.scorer)
     score = kind.score
     monkeypatch.setattr(kind, "score", lambda *given: (working.set(), finish.wait(10), score(*given))[2])
     app = application(SimpleNamespace(current=answers), Access(None, None))

@@ -100,9 +100,9 @@ def test_beyond_loopback_takes_a_key_or_an_explicit_opt_out(monkeypatch, host):
     monkeypatch.setenv("KONOMI_API_KEY", " ")
     with pytest.raises(KonomiError, match="KONOMI_API_KEY"):
         Access.on(host)  # the rule alone: this opens no socket
-    assert Access.on(host, no_auth=True).refusal("/info", {b"host": b"shop.test"}) is None
+    assert Access.on(host, no_auth=True).refusal("GET", "/info", {b"host": b"shop.test"}) is None
     monkeypatch.setenv("KONOMI_API_KEY", "secret")
-    assert Access.on(host).refusal("/info", {})[0] == 401
+    assert Access.on(host).refusal("GET", "/info", {})[0] == 401
 
 
 def test_a_port_in_use_is_one_message(lone):

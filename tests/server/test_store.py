@@ -31,7 +31,7 @@ def store(address):
 
 
 def event(user, item, event_id=None):
-    return Event(user, item, None, None, 1_000_000, event_id)
+    return Event(user, item, None, None, 1_000_000, event_id=event_id)
 
 
 def items_of(store, *users, after=0):

@@ -2,24 +2,29 @@
 
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.resources import files
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic_core import to_json
 
 import konomi
 from konomi.errors import KonomiError
 from konomi.kernels import pool
 from konomi.recommender.catalog import UnknownItem
-from konomi.server import metrics, schemas
+from konomi.server import metrics, schemas, writes
 from konomi.server.access import Access
-from konomi.server.answers import Answers
-from konomi.server.gate import Gate, encoded
-from konomi.server.lanes import Lanes
+from konomi.server.answers import Answer, Answers
+from konomi.server.gate import Gate
+from konomi.server.lanes import unavailable
+from konomi.server.live import Live
+from konomi.server.service import Service, Size
+from konomi.server.store import Store, StoreDown
 from konomi.server.watch import Watch
 
 _PAGE = {
@@ -28,80 +33,102 @@ _PAGE = {
     "/page.js": ("page.js", "text/javascript"),
 }
 _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-_REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"model": schemas.Problem, "description": "Why it was refused."}}
+_FORMS = {"constrained-str", "constrained-int", "int", "float", "bool", "Event"}
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": schemas.Problem, "description": "Why it was refused."},
+    503: {
+        "model": schemas.Problem,
+        "description": "Too busy, or the store is down. Retry-After says when to ask again.",
+    },
+}
 
 
-def application(models: Watch[Answers], access: Access) -> Gate:
+def application(models: Watch[Answers], access: Access, store: str | None = None) -> Gate:
+    live = Live(Store(store)) if store else None
+    service = Service(models, live)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with pool.serial_blas(), models.running():  # requests run side by side, so BLAS's own threads only contend
-            yield
+            async with live.running() if live else nullcontext():
+                yield
 
     app = FastAPI(
         title="konomi",
         version=konomi.__version__,
         lifespan=lifespan,
         responses=_REFUSALS,
-        exception_handlers={KonomiError: _mistake, RequestValidationError: _invalid},
+        exception_handlers={KonomiError: _mistake, StoreDown: _store_down, RequestValidationError: _invalid},
         docs_url=None,  # these two pages load their scripts from other sites
         redoc_url=None,
         redirect_slashes=False,
     )
-    lanes = Lanes()
     guarded = [Depends(HTTPBearer(auto_error=False))] if access.key else []  # for OpenAPI; the gate does the checking
 
-    async def answer(request: Request, work: Callable[[Any], Any], asked: Any, bulk: bool = False) -> Response:
-        lane = lanes.bulk if bulk else lanes.single
-        return Response(await lane.run(request.receive, lambda: encoded(work(asked))), media_type="application/json")
+    async def answer(
+        request: Request, method: Callable[[Answers, Any], Answer], asked: schemas.Request, size: Size = "single"
+    ) -> Response:
+        body = await service.answer(request.receive, lambda answers: method(answers, asked), asked.user_ids, size)
+        return Response(body, media_type="application/json")
 
-    @app.get("/health")
+    @app.get("/health", response_model_exclude_none=True)
     async def health() -> schemas.Health:
-        """Answers once the model is loaded and warm."""
-        return schemas.Health(status="ok", model=models.current.info["model"])
+        """Answers once the model is loaded and warm. While the store is down, lists still come, so this stays 200."""
+        model = models.current.info["model"]
+        if live and not live.up:
+            return schemas.Health(status="degraded", model=model, store="down")
+        return schemas.Health(status="ok", model=model, store="up" if live else None)
 
     @app.get("/recommend", response_model=schemas.ListAnswer, dependencies=guarded)
     async def recommend_for_user(request: Request, asked: Annotated[schemas.UserQuery, Query()]) -> Response:
         """A user's list. One that the model has not seen gets the popular items."""
-        return await answer(request, models.current.one_list, schemas.OneList(**asked.model_dump()))
+        return await answer(request, Answers.one_list, schemas.OneList(**asked.model_dump(exclude_unset=True)))
 
     @app.post("/recommend", response_model=schemas.ListAnswer, dependencies=guarded)
     async def recommend(request: Request, asked: schemas.OneList) -> Response:
         """A list for a user, for a history, or for a user with fresh events."""
-        return await answer(request, models.current.one_list, asked)
+        return await answer(request, Answers.one_list, asked)
 
     @app.post("/recommend/batch", response_model=schemas.BatchAnswer, dependencies=guarded)
     async def recommend_batch(request: Request, asked: schemas.ManyLists) -> Response:
         """Lists for many users, in the order given."""
-        return await answer(request, models.current.many_lists, asked, bulk=True)
+        return await answer(request, Answers.many_lists, asked, "bulk")
 
     @app.get("/similar", response_model=schemas.SimilarAnswer, dependencies=guarded)
     async def similar(request: Request, asked: Annotated[schemas.SimilarQuery, Query()]) -> Response:
         """The items most like one item, given by id or name."""
-        return await answer(request, models.current.similar, asked)
+        return await answer(request, Answers.similar, asked)
 
     @app.post("/predict", response_model=schemas.RatingsAnswer, dependencies=guarded)
     async def predict(request: Request, asked: schemas.Pairs) -> Response:
         """Estimated ratings, from a model that gives them."""
-        return await answer(request, models.current.ratings, asked, bulk=len(asked.pairs) > 100)
+        return await answer(request, Answers.ratings, asked, "bulk" if len(asked.pairs) > 100 else "single")
 
     @app.get("/items", response_model=schemas.SearchAnswer, dependencies=guarded)
     async def items(request: Request, asked: Annotated[schemas.SearchQuery, Query()]) -> Response:
         """The most popular items that match."""
-        return await answer(request, models.current.search, asked)
+        return await answer(request, Answers.search, asked)
+
+    @app.get("/history", response_model=schemas.HistoryAnswer, dependencies=guarded)
+    async def history(request: Request, asked: Annotated[schemas.HistoryQuery, Query()]) -> Response:
+        """A user's latest events, newest first. For an unknown or deleted user there are none."""
+        return await answer(request, Answers.history, asked)
 
     @app.get("/info", response_model=dict[str, Any], dependencies=guarded)
     async def info() -> Response:
-        """The model's settings and sizes."""
-        return Response(encoded(models.current.info), media_type="application/json")
+        """The model's settings and sizes, its age, and the last time in its log."""
+        return Response(to_json(models.current.info_now(), inf_nan_mode="null"), media_type="application/json")
 
     @app.get("/metrics", response_class=Response, dependencies=guarded)
     def prometheus() -> Response:
         """Counts and timings in Prometheus's text format."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
+    if live:
+        app.include_router(writes.routes(service, live), dependencies=guarded)
     for path, (name, kind) in _PAGE.items():
         app.add_route(path, _static(name, kind), include_in_schema=False)
-    return Gate(app, {*app.openapi()["paths"], *_PAGE, "/openapi.json"}, models, lanes, access)
+    return Gate(app, {*app.openapi()["paths"], *_PAGE, "/openapi.json"}, service, access)
 
 
 def _static(name: str, kind: str) -> Callable[[Request], Awaitable[Response]]:
@@ -117,6 +144,11 @@ async def _mistake(_: Request, error: KonomiError) -> Response:
     return _problem(404 if isinstance(error, UnknownItem) else 422, str(error))
 
 
+async def _store_down(request: Request, _: StoreDown) -> Response:
+    reason = "The store is down, so this is not acknowledged; with an event_id, sending an event again is safe."
+    return await http_exception_handler(request, unavailable(reason))
+
+
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
     """One sentence, without the input that FastAPI would echo: that may be huge, or not even JSON."""
     if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
@@ -130,9 +162,7 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
 def _place(fault: dict[str, Any]) -> list[str]:
     """The keys and positions that lead to a fault, without pydantic's names for the forms that it tried."""
     steps = [] if fault["type"] == "json_invalid" else [str(step)[:50] for step in fault["loc"][1:]]
-    return [
-        step for step in steps if "[" not in step and step not in ("constrained-str", "int", "float", "bool", "Event")
-    ]
+    return [step for step in steps if "[" not in step and step not in _FORMS]
 
 
 def _problem(status: int, detail: str) -> Response:

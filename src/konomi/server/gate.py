@@ -11,25 +11,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from konomi.server import metrics
 from konomi.server.access import Access
-from konomi.server.answers import Answer, Answers
-from konomi.server.lanes import Lanes
 from konomi.server.schemas import MAX_ID, MAX_K
+from konomi.server.service import Service
 from konomi.server.uploads import Uploads
-from konomi.server.watch import Watch
 
 _PLAIN_QUERY = re.compile(rb"(?:k=(\d{1,4})&)?user=([^&]{1,%d})(?:&k=(\d{1,4}))?" % MAX_ID)
 _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),  # lists are personal, and the model may be replaced at any time
 ]
-
-
-def encoded(answer: Answer) -> bytes:
-    """An answer as JSON, with its lists counted."""
-    for each in answer.get("lists", (answer,)):
-        if "source" in each:
-            metrics.lists[each["source"]].inc()
-    return to_json(answer, inf_nan_mode="null")
 
 
 class Gate:
@@ -39,8 +29,8 @@ class Gate:
     on a thread, and 233 µs through FastAPI's routing and validation. Anything else, and every mistake, goes to the app.
     """
 
-    def __init__(self, app: ASGIApp, routes: set[str], models: Watch[Answers], lanes: Lanes, access: Access) -> None:
-        self.app, self.routes, self.models, self.lanes, self.access = app, routes, models, lanes, access
+    def __init__(self, app: ASGIApp, routes: set[str], service: Service, access: Access) -> None:
+        self.app, self.routes, self.service, self.access = app, routes, service, access
         self.uploads = Uploads()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -55,26 +45,22 @@ class Gate:
             await send(message)
 
         try:
-            if refusal := self.access.refusal(path, dict(scope["headers"])):
+            if refusal := self.access.refusal(scope["method"], path, dict(scope["headers"])):
                 status, reason = refusal
                 raise HTTPException(status, reason, {"www-authenticate": "Bearer"} if status == 401 else None)
             if scope["method"] != "GET":
                 async with self.uploads.whole(receive) as read:
                     await self.app(scope, read, reply)
             elif path == "/recommend" and (asked := _plain(scope["query_string"])):
-                await _json(reply, 200, await self._plain_list(receive, *asked))
+                user, k = asked
+                body = await self.service.answer(receive, lambda answers: answers.for_user(user, k), [user], "plain")
+                await _json(reply, 200, body)
             else:
                 await self.app(scope, receive, reply)
         except HTTPException as refused:
             await _json(reply, refused.status_code, to_json({"detail": refused.detail}), refused.headers)
         finally:
             metrics.seconds(path if path in self.routes else "other", status).observe(time.perf_counter() - started)
-
-    async def _plain_list(self, receive: Receive, user: str, k: int) -> bytes:
-        answers = self.models.current
-        if answers.quick:
-            return encoded(answers.for_user(user, k))
-        return await self.lanes.single.run(receive, lambda: encoded(answers.for_user(user, k)))
 
 
 def _plain(query: bytes) -> tuple[str, int] | None:

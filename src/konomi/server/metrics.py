@@ -3,7 +3,7 @@
 import functools
 import os
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 _REGISTRY = CollectorRegistry()
@@ -13,12 +13,21 @@ _SECONDS = Histogram(
 )
 _LISTS = Counter("konomi_lists", "Lists served, by where they came from.", ["source"], registry=_REGISTRY)
 _RELOADS = Counter("konomi_reloads", "Changes of the model file.", ["outcome"], registry=_REGISTRY)
+_EVENTS = Counter("konomi_events", "Events that were acknowledged.", ["outcome"], registry=_REGISTRY)
 ProcessCollector(registry=_REGISTRY)
 
 # Finding a series by its labels costs more than counting.
 seconds = functools.cache(_SECONDS.labels)
+events = functools.cache(_EVENTS.labels)
 lists = {source: _LISTS.labels(source) for source in ("model", "fallback")}
 reloads = {outcome: _RELOADS.labels(outcome) for outcome in ("loaded", "refused")}
+
+
+@functools.cache
+def store_up() -> Gauge:
+    """Made on first use, so that a server without a store does not report one as down."""
+    about = "1 if the store answers reads and writes."
+    return Gauge("konomi_store_up", about, registry=_REGISTRY, multiprocess_mode="mostrecent")
 
 
 def text() -> bytes:

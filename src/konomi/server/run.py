@@ -22,7 +22,7 @@ from konomi.server.access import Access, bracketed
 _HANGUP = [] if sys.platform == "win32" else [signal.SIGHUP]
 
 
-def run(path: str, host: str, port: int, workers: int, access: Access) -> None:
+def run(path: str, host: str, port: int, workers: int, access: Access, store: str | None = None) -> None:
     """Serve until Ctrl-C, SIGTERM or SIGHUP. The port is taken at once, and accepts when the model is warm."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwind, so that the workers' folder is removed
     for each in _HANGUP:
@@ -30,29 +30,34 @@ def run(path: str, host: str, port: int, workers: int, access: Access) -> None:
             signal.signal(each, lambda *_: signal.raise_signal(signal.SIGTERM))
     with _bound(host, port) as listener, suppress(KeyboardInterrupt):
         if workers == 1:
-            _alone(path, listener, access)
+            _alone(path, listener, access, store)
         else:
             with tempfile.TemporaryDirectory(prefix="konomi-", ignore_cleanup_errors=True) as folder:
-                _together(path, listener, access, workers, Path(folder))
+                _together(path, listener, access, store, workers, Path(folder))
 
 
-def _alone(path: str, listener: socket.socket, access: Access) -> None:
+def _alone(path: str, listener: socket.socket, access: Access, store: str | None) -> None:
     from konomi.server import app, watch
 
     models = watch.in_memory(path)
-    server = uvicorn.Server(_config(app.application(models, access), workers=1))
+    server = uvicorn.Server(_config(app.application(models, access, store), workers=1))
     _open(listener, models.current.info["model"])
     server.run([listener])
 
 
-def _together(path: str, listener: socket.socket, access: Access, workers: int, folder: Path) -> None:
+def _together(
+    path: str, listener: socket.socket, access: Access, store: str | None, workers: int, folder: Path
+) -> None:
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)  # read when prometheus-client is first imported
     from uvicorn.supervisors import Multiprocess
 
     from konomi.server import watch
+    from konomi.server.store import Store
 
     published = watch.publishing(path, folder)
-    config = _config(functools.partial(_worker, folder, access), workers=workers, factory=True)
+    if store:
+        Store(store).close()  # so that a wrong address is one message, not one from each worker
+    config = _config(functools.partial(_worker, folder, access, store), workers=workers, factory=True)
     _open(listener, published.current)
     on_hangup = {each: signal.getsignal(each) for each in _HANGUP}
     supervisor = Multiprocess(config, sockets=[listener])
@@ -62,11 +67,11 @@ def _together(path: str, listener: socket.socket, access: Access, workers: int, 
         supervisor.run()
 
 
-def _worker(folder: Path, access: Access) -> Any:
+def _worker(folder: Path, access: Access, store: str | None) -> Any:
     threading.Thread(target=_end_with_parent, args=[folder], daemon=True).start()
     from konomi.server import app, watch
 
-    return app.application(watch.shared(folder), access)
+    return app.application(watch.shared(folder), access, store)
 
 
 def _end_with_parent(folder: Path) -> None:

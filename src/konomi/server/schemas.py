@@ -3,7 +3,16 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StrictBool,
+    StrictInt,
+    StringConstraints,
+    model_validator,
+)
 
 MAX_BODY = 4_000_000  # bytes
 MAX_ID = 1000  # characters, of an id or a name
@@ -15,6 +24,9 @@ MAX_PAIRS = 10_000
 MAX_LISTED = 100_000  # users times k
 MAX_EXPLAINED = 1000  # users times k
 MAX_EXPLAINED_K = 100
+MAX_WRITTEN = 10_000  # events or items
+MAX_STORED_ID = 500  # characters, which PostgreSQL can index even at four bytes each
+MAX_DESCRIPTION = 20_000  # characters, of an item's attribute
 
 Text = Annotated[str, Field(max_length=MAX_ID)]
 Id = Annotated[Text | StrictInt, Field(union_mode="left_to_right")]
@@ -23,6 +35,20 @@ Items = Annotated[list[Id], Field(max_length=MAX_FILTER, fail_fast=True)]
 Value = Text | StrictInt | bool | float
 Values = Annotated[list[Value], Field(max_length=1000, fail_fast=True)]
 Rating = Annotated[float | None, Field(strict=True, description="A rating or a count. Without one, it was liked.")]
+Moment = Annotated[datetime | None, Field(description="ISO 8601 or Unix time; UTC unless it says otherwise.")]
+# Not blank, and without NUL, which PostgreSQL cannot hold. Files lose the spaces around an id, so these do too.
+StoredText = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_STORED_ID, pattern=r"^[^\x00]*$")
+]
+StoredId = Annotated[StoredText | Annotated[StrictInt, Field(gt=-(2**64), lt=2**64)], Field(union_mode="left_to_right")]
+Attribute = (
+    Annotated[str, Field(max_length=MAX_DESCRIPTION)]
+    | StrictBool
+    | Annotated[StrictInt, Field(gt=-(2**63), lt=2**63)]
+    | FiniteFloat
+    | Values
+    | None
+)
 Source = Literal["model", "fallback"]
 
 
@@ -37,6 +63,11 @@ class Request(BaseModel):
         if isinstance(given, dict) and len(given) > 50:
             raise ValueError(f"the keys are {', '.join(cls.model_fields)}, and {len(given):,} were given")
         return given
+
+    @property
+    def user_ids(self) -> list[Any]:
+        """Whose histories the answer depends on."""
+        return []
 
 
 class Listing(Request):
@@ -65,6 +96,8 @@ class Filtered(Listing):
 class Event(Request):
     item_id: Id
     rating: Rating = None
+    event: Text | None = Field(None, description="Its type, such as view or purchase.")
+    timestamp: Moment = None
 
 
 class OneList(Filtered):
@@ -81,6 +114,10 @@ class OneList(Filtered):
             raise ValueError("give a user, a history or both; an empty history gets the popular items")
         return self
 
+    @property
+    def user_ids(self) -> list[Any]:
+        return [] if self.user is None else [self.user]
+
 
 class ManyLists(Filtered):
     users: list[Id] = Field(max_length=MAX_USERS, fail_fast=True)
@@ -90,6 +127,10 @@ class ManyLists(Filtered):
         if len(self.users) * self.k > (most := MAX_EXPLAINED if self.explain else MAX_LISTED):
             raise ValueError(f"users times k may be {most:,} at most{' with explain' * self.explain}")
         return self
+
+    @property
+    def user_ids(self) -> list[Any]:
+        return self.users
 
 
 class SimilarQuery(Request):
@@ -106,11 +147,59 @@ class SearchQuery(Request):
 class Pair(Request):
     user_id: Id
     item_id: Id
-    timestamp: datetime | None = Field(None, description="ISO 8601 or Unix time; UTC unless it says otherwise.")
+    timestamp: Moment = None
 
 
 class Pairs(Request):
     pairs: list[Pair] = Field(max_length=MAX_PAIRS, fail_fast=True)
+
+    @property
+    def user_ids(self) -> list[Any]:
+        return [pair.user_id for pair in self.pairs]
+
+
+class HistoryQuery(Request):
+    user: Text
+    k: K = 10
+
+    @property
+    def user_ids(self) -> list[Any]:
+        return [self.user]
+
+
+class NewEvent(Request):
+    user_id: StoredId
+    item_id: StoredId
+    rating: Rating = None
+    event: StoredText | None = Field(None, description="Its type, such as view or purchase.")
+    timestamp: Moment = None
+    event_id: StoredId | None = Field(None, description="An event that is sent again with the same id counts once.")
+
+
+class NewEvents(Request):
+    events: list[NewEvent] = Field(max_length=MAX_WRITTEN, fail_fast=True)
+
+
+class NewItem(Request):
+    """Any other key is `name` or an attribute."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Text, Attribute] = Field(init=False)
+
+    item_id: StoredId
+    available: StrictBool | None = Field(None, description="false keeps it out of every list, until it is true again.")
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__pydantic_extra__.items() if value is not None}
+
+
+class NewItems(Request):
+    items: list[NewItem] = Field(max_length=MAX_WRITTEN, fail_fast=True)
+
+
+class UserToDelete(Request):
+    user: StoredText
 
 
 class Item(BaseModel):
@@ -130,36 +219,69 @@ class Recommended(Ranked):
     reason: str | None = None
 
 
-class ListAnswer(BaseModel):
+class ModelAnswer(BaseModel):
+    stale: bool = Field(False, description="The store is down, so this lacks the events since training.")
+
+
+class OneAnswer(BaseModel):
     items: list[Recommended]
     source: Source = Field(description="fallback if no item came from the model.")
     skipped: list[str | int] = Field([], description="Items of the history or the filters that the model lacks.")
 
 
-class UserList(ListAnswer):
+class ListAnswer(OneAnswer, ModelAnswer):
+    pass
+
+
+class UserList(OneAnswer):
     user_id: str | int
 
 
-class BatchAnswer(BaseModel):
+class BatchAnswer(ModelAnswer):
     lists: list[UserList]
     skipped: list[str | int] = Field([], description="Items of the filters that the model lacks.")
 
 
-class SimilarAnswer(BaseModel):
+class SimilarAnswer(ModelAnswer):
     items: list[Ranked]
 
 
-class SearchAnswer(BaseModel):
+class SearchAnswer(ModelAnswer):
     items: list[Item]
 
 
-class RatingsAnswer(BaseModel):
+class RatingsAnswer(ModelAnswer):
     ratings: list[float] = Field(description="One for each pair, in order.")
 
 
+class PastEvent(Item):
+    rating: float | None = None
+    event: str | None = None
+    timestamp: datetime | None = None
+
+
+class HistoryAnswer(ModelAnswer):
+    items: list[PastEvent]
+    total: int = Field(description="How many events the user has.")
+
+
+class EventsAnswer(BaseModel):
+    stored: int
+    duplicates: int = Field(description="Events whose event_id was stored already.")
+
+
+class ItemsAnswer(BaseModel):
+    stored: int
+
+
+class DeletionAnswer(BaseModel):
+    deleted_events: int = Field(description="Of the store. What the model file holds of the user is no longer used.")
+
+
 class Health(BaseModel):
-    status: Literal["ok"]
+    status: Literal["ok", "degraded"]
     model: str
+    store: Literal["up", "down"] | None = None
 
 
 class Problem(BaseModel):

@@ -41,6 +41,7 @@ _events = sa.Table(
     sa.Column("rating", sa.Double),
     sa.Column("event", sa.Text),
     sa.Column("timestamp", sa.BigInteger, nullable=False),
+    sa.Column("dated", sa.Boolean, nullable=False),
     sa.Column("event_id", sa.Text, unique=True),
     sa.Index(f"{layout.EVENTS}_by_user", "user_id", "sequence"),
 )
@@ -66,6 +67,7 @@ class Event(NamedTuple):
     rating: float | None
     event: str | None
     timestamp: int  # microseconds since 1970, UTC
+    dated: bool = True  # the sender gave the timestamp; otherwise it is the time of arrival
     event_id: str | None = None
 
 

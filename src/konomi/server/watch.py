@@ -107,7 +107,7 @@ def shared(folder: Path) -> Watch[Answers]:
 
 
 def _answers(path: str | Path, mapped: bool) -> Answers:
-    return Answers(Recommender(*modelfile.read(path, mapped), threads=1))
+    return Answers.warmed(Recommender(*modelfile.read(path, mapped), threads=1))
 
 
 def _published(folder: Path) -> list[Path]:

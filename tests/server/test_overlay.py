@@ -1,0 +1,73 @@
+"""A model plus what is in the store answers as `with_events` and `with_items` do."""
+
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+from shipped import every_model, trained
+
+from konomi.io.store import user_hash
+from konomi.recommender.incoming import microseconds
+from konomi.server import schemas
+from konomi.server.answers import Answers
+from konomi.server.overlay import Overlay
+from konomi.server.store import Changes, Event
+
+NO_CHANGES = Changes(0, {}, {})
+LATER, EARLIER = datetime(2031, 5, 1, tzinfo=UTC), datetime(2001, 5, 1, tzinfo=UTC)
+SENT = [
+    ("2", "9", None, None),
+    ("new", "3", 5.0, LATER),
+    ("2", "4", 2.0, EARLIER),
+    ("new", "11", None, None),
+    ("2", "lost", None, None),
+    ("5", "7", 4.0, LATER),
+    ("2", "9", 3.0, None),
+]
+
+
+def stored(rows):
+    return [Event(*row, None, microseconds(time or LATER), time is not None) for *row, time in rows]
+
+
+def same(served, table):
+    expected = table.drop("user_id").to_dicts()
+    assert served and served == [row | {"score": pytest.approx(row["score"], rel=1e-4, abs=1e-5)} for row in expected]
+
+
+@every_model
+def test_live_events_list_what_with_events_lists(name):
+    model, users = trained(name), ["2", "1", "new", "nobody", "5"]
+    expected = model.with_events(pl.DataFrame(SENT, ["user_id", "item_id", "rating", "timestamp"], orient="row"))
+    overlay, events = Overlay(Answers(model, {}), "store"), stored(SENT)
+
+    everyone = overlay.answers(NO_CHANGES, users, events)
+    lists = everyone.many_lists(schemas.ManyLists(users=users))["lists"]
+    same([item for each in lists for item in each["items"]], expected.recommend(users))
+    for user in users:
+        one = overlay.answers(NO_CHANGES, [user], [each for each in events if each.user_id == user])
+        same(one.for_user(user, 10)["items"], expected.recommend(user))
+        same(one.one_list(schemas.OneList(user=user, history=[12]))["items"], expected.recommend(user, history=[12]))
+    if model.info["estimates_ratings"]:
+        pairs = pl.DataFrame({"user_id": ["2", "1", "new", "nobody", "1"], "item_id": ["8", "8", "8", "8", "lost"]})
+        ratings = everyone.ratings(schemas.Pairs(pairs=pairs.to_dicts()))["ratings"]
+        assert ratings[:3] == pytest.approx(expected.predict(pairs)["rating"][:3].to_list(), rel=1e-4)
+        assert ratings[3:] == pytest.approx(model.predict(pairs)["rating"][3:].to_list())
+
+
+def test_a_deleted_user_is_a_stranger_until_a_model_has_read_the_deletion():
+    model, changes = trained("mf"), Changes(50, {}, {user_hash("2"): 50})
+    before = Overlay(Answers(model, {"stores": {"store": 49}}), "store").answers(changes, ["2", "nobody"], [])
+    assert before.for_user(2, 10) == before.for_user("nobody", 10)
+    assert before.history(schemas.HistoryQuery(user="2")) == {"items": [], "total": 0}
+    ratings = before.ratings(schemas.Pairs(pairs=[{"user_id": user, "item_id": 3} for user in (2, "nobody")]))
+    assert len(set(ratings["ratings"])) == 1
+    after = Overlay(Answers(model, {"stores": {"store": 50}}), "store").answers(changes, ["2"], [])
+    same(after.for_user(2, 10)["items"], model.recommend(2))
+
+
+def test_an_event_that_a_later_model_refuses_is_passed_over():
+    model = trained("ease")
+    events = stored([("new", "3", 99.0, None), ("new", "4", 5.0, None)])
+    answers = Overlay(Answers(model, {}), "store").answers(NO_CHANGES, ["new"], events)
+    same(answers.for_user("new", 10)["items"], model.recommend(history={4: 5}))
