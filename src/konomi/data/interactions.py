@@ -44,6 +44,7 @@ class Interactions:
     # One row per id, with neither ids nor names. Text is a category, a list of text is several, a number is a number.
     item_attributes: pl.DataFrame | None = None
     user_attributes: pl.DataFrame | None = None
+    other_users: pl.DataFrame | None = None  # those who have no rows: user_id as text, and the same attributes
     tags: pl.DataFrame | None = None  # user (a position, -1 if not in the log), item, tag, time (as `times`)
     source: str = "a table"
     notes: tuple[str, ...] = ()  # what was taken for what
