@@ -67,3 +67,28 @@ def test_a_doubtful_time_is_refused(values, message):
 
 def test_date_and_time_of_day_in_two_columns_are_joined(read):
     assert read("user,item,Date,Time\n1,2,21/07/2015,18:30\n").times.tolist() == [SECONDS * 10**6]
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern"),
+    [
+        ("2015-07-21 18:30:00.123456", "%Y-%m-%d %H:%M:%S.%f"),
+        ("2015-07-21 18:30:00,12", "%Y-%m-%d %H:%M:%S,%f"),
+        ("2015-07-21 18:30 GMT", "%Y-%m-%d %H:%M %Z"),
+        ("2015-07-21 18:30+05:30", "%Y-%m-%d %H:%M%z"),
+        ("21/Jul/2015:18:30:00Z", "%d/%b/%Y:%H:%M:%S%z"),
+    ],
+)
+def test_a_pattern_means_what_it_does_in_python(text, pattern):
+    time = datetime.strptime(text, pattern)
+    assert seconds([text], pattern) == [time.replace(tzinfo=time.tzinfo or UTC).timestamp()]
+
+
+def test_a_zones_name_is_not_passed_over():
+    with pytest.raises(KonomiError, match="only UTC and GMT"):
+        seconds(["2015-07-21 18:30 JST"], "%Y-%m-%d %H:%M %Z")
+
+
+def test_the_one_time_in_another_unit_is_blamed():
+    with pytest.raises(KonomiError, match=r"row 3.*another unit"):
+        seconds([SECONDS, SECONDS, SECONDS * 1000, 0])

@@ -8,21 +8,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from konomi.io.addresses import without_password
 from konomi.io.options import Reading, flag
 from konomi.progress import note
 
 if TYPE_CHECKING:
     from konomi.data.interactions import Interactions
 
-_DATA = "The log: files, a MovieLens folder or zip, movielens:100k|1m|10m|20m|25m, demo, or - for standard input."
+_DATA = "The log: files or a folder, a database's address, movielens:100k|1m|10m|20m|25m|32m, demo, or - for stdin."
 _OPTIONS: dict[str, Any] = {
-    "items": {"metavar": "FILE", "help": "A table of item names and attributes.", "typed": str},
-    "users": {"metavar": "FILE", "help": "A table of user attributes.", "typed": str},
+    "items": {"metavar": "FILE", "help": "A table of item names and attributes: a file or an address.", "typed": str},
+    "users": {"metavar": "FILE", "help": "A table of user attributes: a file or an address.", "typed": str},
     **{option.name: option.metadata for option in fields(Reading)},
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Source:
     """DATA as it was typed, with the options that were given."""
 
@@ -41,10 +42,16 @@ class Source:
 
     @property
     def arguments(self) -> list[str]:
-        """The words of a command line that reads the same log."""
-        words = [f"./{path}" if path.startswith("-") and path != "-" else path for path in self.paths]
+        """The words of a command line that reads the same log. Passwords are left out, for the environment to give."""
+        words = [f"./{path}" if path.startswith("-") and path != "-" else without_password(path) for path in self.paths]
         for name, value in self.options.items():
-            words += [flag(name if value else f"no_{name}")] if isinstance(value, bool) else [flag(name), str(value)]
+            if isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            elif name in ("items", "users"):
+                words += [flag(name), without_password(value)]
+            else:
+                for one in value if isinstance(value, list) else [value]:
+                    words += [flag(name), str(one)]
         return words
 
 

@@ -1,7 +1,6 @@
 """Tables about items and users: their names and attributes."""
 
-import re
-from contextlib import suppress
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -13,45 +12,58 @@ from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.columns import given, named
 from konomi.io.options import Reading
+from konomi.io.rows import Rows
 from konomi.io.sources.base import Table, is_numeric, pick
-from konomi.io.times import microseconds
+from konomi.io.spellings import fitted, respelled
+from konomi.io.values import typed
 from konomi.text import count
 
-_CODE = re.compile(r"(?i:(^|[\W_])(id|code|no|zip|postcode|zipcode)|コード|番号)$|[a-z](Id|ID|Code)$")
-_SEVERAL = {"genre", "genres", "tags", "categories", "keywords"}
-_PROSE = {"description", "summary", "overview", "synopsis", "plot", "abstract", "text", "body", "説明"}
-_DATE = r"^\w+[-/. ]+\w+[-/., ]+[0-9]{2,4}([ T][0-9]+:|$)"
+_PROPERTIES = ("property", "attribute", "key", "field", "feature")
+_MOST_PROPERTIES = 200  # each becomes a column as long as the table
 _YEAR = r"\(([12][0-9]{3})\)\s*$"
 
 
-def with_items(log: Interactions, table: Table, reading: Reading, log_column: str, dropped: pl.Series) -> Interactions:
+def with_items(
+    log: Interactions, table: Table, reading: Reading, rows: Rows | None, dropped: pl.Series
+) -> Interactions:
     """The log with its items described. Items that only the table knows join the catalogue."""
-    key, listed = _keys(table, "item", log_column, log.item_ids)
-    name, own, attributes = item_columns(table, key, reading, named_already=log.item_names is not None)
-    # The log's own type of id wins, unless the table has ids that it cannot hold.
-    extra = listed.filter((positions(log.item_ids, listed) < 0) & (positions(dropped, listed) < 0)).drop_nulls()
-    fitted = extra.cast(log.item_ids.dtype, strict=False)
-    fits = fitted.cast(pl.String).equals(extra.cast(pl.String))
-    both = [log.item_ids, fitted] if fits else [log.item_ids.cast(pl.String), extra.cast(pl.String)]
-    item_ids, moved = index(pl.concat(both))
-    row, note = _rows(table, key, listed, item_ids, log.item_ids, "item")
-    titles = None if log.item_names is None else pick(log.item_names, positions(log.item_ids, item_ids))
+    key, listed, differing = _keys(
+        table,
+        "item",
+        rows.columns.get("item", "") if rows else "",
+        log.item_ids,
+        rows.unused if rows and reading.item_column is None else [],
+    )
+    name, own, attributes = item_columns(table, key, listed, reading, named_already=log.item_names is not None)
+    note = differing + _gaps(key, listed, log.item_ids, "item", attributes)
+    log = with_catalogue(log, listed.filter(positions(dropped, listed) < 0))
+    row, titles = _rows(listed, log.item_ids), log.item_names
     if own is not None:
         titles = pick(own, row) if titles is None else pick(own, row).fill_null(titles)
-    tags = log.tags if log.tags is None else log.tags.with_columns(item=moved[log.tags["item"].to_numpy()])
+    told = _told(table, f"item = {key}" + (f", name = {name}" if name else ""), attributes, note)
+    return replace(log, item_names=titles, item_attributes=_aligned(attributes, row), notes=(*log.notes, told))
+
+
+def with_catalogue(log: Interactions, listed: pl.Series) -> Interactions:
+    """The log with these items too. The log's own type of id wins, unless it cannot hold them."""
+    extra = listed.filter(positions(log.item_ids, listed) < 0).drop_nulls()
+    if extra.is_empty():
+        return log
+    extra = fitted(extra, log.item_ids.dtype)
+    item_ids, moved = index(pl.concat([log.item_ids.cast(extra.dtype), extra]))
+    row = positions(log.item_ids, item_ids)
     return replace(
         log,
-        items=moved[log.items] if len(extra) else log.items,
+        items=moved[log.items],
         item_ids=item_ids,
-        item_names=None if titles is None else titles.alias("name"),
-        item_attributes=_aligned(attributes, row),
-        tags=tags,
-        notes=(*log.notes, _told(table, f"item = {key}" + (f", name = {name}" if name else ""), attributes, note)),
+        item_names=None if log.item_names is None else pick(log.item_names, row),
+        item_attributes=None if log.item_attributes is None else _aligned(list(log.item_attributes), row),
+        tags=None if log.tags is None else log.tags.with_columns(item=moved[log.tags["item"].to_numpy()]),
     )
 
 
 def item_columns(
-    table: Table, key: str, reading: Reading, named_already: bool = False
+    table: Table, key: str, listed: pl.Series, reading: Reading, named_already: bool = False
 ) -> tuple[str | None, pl.Series | None, list[pl.Series]]:
     """An item table's column of names, the names, and the attributes, row for row."""
     free = [column for column in table.columns if column != key]
@@ -61,8 +73,14 @@ def item_columns(
         name = next(iter(names.candidates("name", free) or names.candidates("item", free)), None)
         name = name if name and (names.candidates("name", [name]) or _is_text(table.head[name])) else None
     else:
-        name = next((column for column in free[:1] if _is_text(table.head[column])), None)
-    attributes = _attributes(table, [column for column in free if column != name], reading)
+        name = next(
+            (column for column in free[:1] if _is_text(table.head[column]) and not _varies(listed, table[column])), None
+        )
+    # Rows of one id under different names are mistakes or old versions, and not a row for each value.
+    per_value = name is None or not _varies(listed, table[name])
+    attributes = _attributes(
+        table, [column for column in free if column != name], listed if per_value else None, reading
+    )
     if name is None:
         return None, None, attributes
     titles = cells.trimmed(cells.as_text(table[name])).alias("name")
@@ -81,15 +99,19 @@ def starts_with_data(table: Table, ids: pl.Series) -> bool:
 
 
 def with_users(log: Interactions, table: Table, reading: Reading) -> Interactions:
-    key, listed = _keys(table, "user", str(reading.user_column or ""), log.user_ids)
-    row, note = _rows(table, key, listed, log.user_ids, log.user_ids, "user")
-    attributes = _attributes(table, [column for column in table.columns if column != key], reading)
+    key, listed, differing = _keys(table, "user", str(reading.user_column or ""), log.user_ids, [])
+    attributes = _attributes(table, [column for column in table.columns if column != key], listed, reading)
+    row = _rows(listed, log.user_ids)
+    note = differing + _gaps(key, listed, log.user_ids, "user", attributes)
     told = _told(table, f"user = {key}", attributes, note)
     return replace(log, user_attributes=_aligned(attributes, row), notes=(*log.notes, told))
 
 
-def _keys(table: Table, side: str, log_column: str, ids: pl.Series) -> tuple[str, pl.Series]:
-    """The column that holds the log's ids, and each row's id."""
+def _keys(table: Table, side: str, log_column: str, ids: pl.Series, unused: list[str]) -> tuple[str, pl.Series, str]:
+    """The column that holds the log's ids, each row's id, and a remark if they were spelled otherwise.
+
+    `unused` are the log's other columns, one of which the table may be about.
+    """
     if table.head.is_empty():
         raise KonomiError(f"{table.name} has no rows.")
     same = [column for column in table.columns if names.key(column) == names.key(log_column) and not column.isdecimal()]
@@ -98,31 +120,51 @@ def _keys(table: Table, side: str, log_column: str, ids: pl.Series) -> tuple[str
     choices = list(dict.fromkeys([*same, *usual, *plain])) or table.columns[:1]
     if not same and not plain and usual and names.candidates("name", usual):
         choices = list(dict.fromkeys([*choices, table.columns[0]]))
-    columns = {key: table.id_column(key) for key in choices}
-    matches = {key: np.count_nonzero(positions(ids, listed.unique()) >= 0) for key, listed in columns.items()}
+    columns = {key: respelled(table.id_column(key), ids) for key in choices}
+    matches = {key: np.count_nonzero(positions(ids, listed.unique()) >= 0) for key, (listed, _) in columns.items()}
+    twins = [
+        own
+        for own in unused
+        if names.is_id(own) or names.candidates(side, [own])
+        if names.key(own) == names.key(choices[0])
+    ]
+    if twins and not same and max(matches.values()) < 0.9 * len(ids):
+        raise KonomiError(
+            f"{table.name} is about {twins[0]}, but the log's {side}s were taken from {log_column}, and it describes "
+            f"only {max(matches.values()):,} of those {len(ids):,}. Add --{side}-column {shlex.quote(twins[0])}; "
+            f"or to keep them, --{side}-column {shlex.quote(log_column)}"
+        )
     for key in choices:  # numbers of another kind match a few of the log's by chance
         if 2 * matches[key] > max(matches.values()):
-            return key, columns[key]
+            listed, cause = columns[key]
+            return key, listed, f"; ids matched apart from {cause}" if cause else ""
     theirs = ", ".join(table.id_column(choices[0]).drop_nulls().head(3).cast(pl.String))
+    examples = f"has {theirs or 'no ids'}, the log has {', '.join(ids.head(3).cast(pl.String))}"
     raise KonomiError(
-        f"{table.name} describes none of the log's {side}s: its column {choices[0]} has {theirs or 'no ids'}, the log "
-        f"has {', '.join(ids.head(3).cast(pl.String))}. Call the column with the log's ids {side}_id; "
-        f"found {table.listing()}."
+        f"{table.name} describes none of the log's {side}s: its column {choices[0]} "
+        f"{examples if side == 'item' else 'has other ids'}. Call the column with the log's ids {side}_id, "
+        f"if need be with --{side}s-query; found {table.listing()}."
     )
 
 
-def _rows(
-    table: Table, key: str, listed: pl.Series, ids: pl.Series, logged: pl.Series, side: str
-) -> tuple[np.ndarray, str]:
-    """Each id's row in the table or -1, and a remark on what does not match up."""
+def _rows(listed: pl.Series, ids: pl.Series) -> np.ndarray:
+    """Each id's first row in the table, or -1."""
     first = (listed.is_first_distinct() & listed.is_not_null()).arg_true()
-    row = np.append(first.to_numpy().astype(np.int64), -1)[positions(listed.gather(first), ids)]
-    gaps = {
-        f"{{}} with no {key} passed over": count(listed.null_count(), "row"),
-        "{} passed over for repeating an id": count(listed.count() - len(first), "row"),
-        "{} of the log not described": count(int((positions(listed.gather(first), logged) < 0).sum()), side),
-    }
-    return row, "".join(f"; {text.replace('{}', number, 1)}" for text, number in gaps.items() if number[0] != "0")
+    return np.append(first.to_numpy().astype(np.int64), -1)[positions(listed.gather(first), ids)]
+
+
+def _gaps(key: str, listed: pl.Series, logged: pl.Series, side: str, attributes: list[pl.Series]) -> str:
+    """A remark on what does not match up."""
+    distinct = listed.drop_nulls().unique()
+    lists = [column for column in attributes if column.dtype == pl.List]
+    gathered = len(distinct) < listed.count() and lists and not any(_varies(listed, column) for column in lists)
+    repeats = "merged with others of the same id" if gathered else "passed over for repeating an id"
+    gaps = [
+        (listed.null_count(), "row", f"with no {key} passed over"),
+        (listed.count() - len(distinct), "row", repeats),
+        (int((positions(distinct, logged) < 0).sum()), side, "of the log not described"),
+    ]
+    return "".join(f"; {count(number, noun)} {text}" for number, noun, text in gaps if number)
 
 
 def _told(table: Table, taken: str, attributes: list[pl.Series], note: str) -> str:
@@ -138,54 +180,48 @@ def _is_text(column: pl.Series) -> bool:
     return column.dtype == pl.String and 2 * sum(map(is_numeric, column.drop_nulls())) < column.count()
 
 
-def _attributes(table: Table, columns: list[str], reading: Reading) -> list[pl.Series]:
+def _varies(listed: pl.Series, column: pl.Series) -> bool:
+    """Whether rows of one id differ in a column."""
+    pairs = pl.DataFrame({"id": listed, "value": column}).filter(listed.is_not_null() & column.is_not_null())
+    return pairs.n_unique() > pairs["id"].n_unique()
+
+
+def _attributes(table: Table, columns: list[str], listed: pl.Series | None, reading: Reading) -> list[pl.Series]:
+    """Row for row. Given the rows' ids, a table with a row for each value has all of an id's values on its rows."""
     frame = table.collect()
-    typed = (_typed(frame[column], table, reading) for column in columns if not names.is_unnamed(column))
-    return [column for column in typed if column is not None and column.count()]
+    found = [frame[column] for column in columns if not names.is_unnamed(column)]
+    repeats = listed is not None and listed.drop_nulls().is_duplicated().any()
+    if listed is not None and repeats:
+        found = _pivoted(found, listed, table.header)
+    known = [
+        one for column in found if (one := typed(column, table.where, reading.decimal)) is not None and one.count()
+    ]
+    return [_gathered(column, listed) for column in known] if listed is not None and repeats else known
 
 
-def _typed(column: pl.Series, table: Table, reading: Reading) -> pl.Series | None:
-    """A column as numbers, dates, text, or lists of categories."""
-    if names.key(column.name) in _PROSE and column.dtype in (pl.String, pl.List(pl.String)):
-        return cells.written(cells.as_text(column))
-    if column.dtype in (pl.List, pl.Array):
-        inner = column.dtype.inner  # type: ignore[attr-defined]
-        return None if inner.is_nested() or inner.is_float() else column.cast(pl.List(pl.String)).list.drop_nulls()
-    if column.dtype in (pl.Struct, pl.Binary, pl.Object, pl.Duration):
-        return None
-    if column.dtype in (pl.Date, pl.Datetime):
-        return column if column.dtype == pl.Date else _dated(column.dt.epoch("us"))
-    is_code = bool(_CODE.search(column.name))
-    if column.dtype.is_numeric():
-        values = column.cast(pl.Float64)
-        values = values.set(~values.is_finite().fill_null(True), None)
-        return values.cast(pl.String).str.strip_suffix(".0") if is_code else values
-    text = cells.written(column.cast(pl.String)).replace("(no genres listed)", None)
-    filled = cells.filled(text)
-    if filled.count() and filled.str.contains(_DATE).all():
-        with suppress(KonomiError):  # dates in doubt stay text
-            return _dated(microseconds(filled).alias(column.name))
-    if not is_code and not filled.str.contains(r"^0[0-9]").any():
-        bare = filled.str.strip_chars("$€£¥円% ")
-        numeric = cells.spells_number(bare).fill_null(False)
-        # A few words among many numbers, such as `unknown`, are blanks. Among a few sizes, XL is one more.
-        if numeric.sum() >= (0.9 if bare.n_unique() > 20 else 1) * bare.count() > 0:
-            return cells.numbers(bare.set(~numeric, None), table.where, reading.decimal)
-    mark = "[,;]" if names.key(text.name) in _SEVERAL else None
-    barred = text.str.contains("|", literal=True)
-    sentences = text.str.contains(r"([^\s|]+ +){7}")  # eight words in a row are no category
-    if barred.any() and 2 * sentences.sum() < text.count():
-        mark = r"\|"
-    if text.count() and text.str.contains(r"^(\[[^{]*\]|\{[^:]*\})$").all():  # as Python and databases write lists
-        members = text.str.extract_all(r"""'[^']*'|"[^"]*"|[^\s,\[\]{}][^,\]}]*""")
-        return members.list.eval(pl.element().str.strip_chars("'\" "))
-    if mark is None:
-        return text
-    parts = text.str.replace_all(rf"\s*{mark}\s*", "|").str.split("|")
-    return parts.list.eval(pl.element().filter(pl.element() != ""))
+def _pivoted(columns: list[pl.Series], listed: pl.Series, header: bool) -> list[pl.Series]:
+    """Columns such as `property` and `value`, as a column for each property."""
+    by_key = {names.key(column.name): column for column in columns}
+    label = next((by_key[word] for word in _PROPERTIES if word in by_key), None)
+    if label is None or "value" not in by_key or label.n_unique() > _MOST_PROPERTIES:
+        if not header and columns and columns[0].cast(pl.String).str.contains(r"^[0-9]+$").all():
+            return [columns[0].alias(f"{columns[0].name} id"), *columns[1:]]  # numbered tags, and not amounts
+        return columns
+    labels, values = label.cast(pl.String), by_key["value"]
+    rest = [column for column in columns if column is not label and column is not values]
+    words = [word for word in labels.drop_nulls().unique(maintain_order=True) if word not in [one.name for one in rest]]
+    return rest + [values.set((labels != word).fill_null(True), None).alias(word) for word in words]
 
 
-def _dated(times: pl.Series) -> pl.Series:
-    """Microseconds since 1970 as times in UTC, or as dates if all are midnights."""
-    moments = times.cast(pl.Datetime("us"))
-    return moments if (times % 86_400_000_000 != 0).any() else moments.dt.date()
+def _gathered(column: pl.Series, listed: pl.Series) -> pl.Series:
+    """Each id's different categories as a list. Of numbers and dates, the first counts."""
+    value = pl.col("value").drop_nulls()
+    if column.dtype == pl.List:
+        value = value.explode(empty_as_null=False).unique(maintain_order=True).implode()
+    elif column.dtype == pl.String and _varies(listed, column):
+        value = value.unique(maintain_order=True).implode()
+    else:
+        value = value.first()
+    frame = pl.DataFrame({"id": listed, "value": column})
+    whole = frame.group_by("id").agg(value)
+    return frame.select("id").join(whole, on="id", how="left", maintain_order="left")["value"].alias(column.name)

@@ -1,6 +1,7 @@
 """Cells as people write them: blanks, ids and numbers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,7 @@ from konomi.io import limits
 Where = Callable[[int], str]  # a row's place in its source, such as `a.csv, line 3`
 
 _SPACES = " \t\r\n\0\xa0\u3000\u200b\ufeff"
-_MISSING = ["\\N", "NULL", "NaN", "#N/A", "<NA>", "NaT"]  # what databases and data frames write for a blank
+_MISSING = ["\\N", "NULL", "NaN", "#N/A", "<NA>", "NaT", "(not set)"]  # what programs write for a blank
 _MISSING_OR_WORD = ["NA", "N/A", "n/a", "na", "nan", "null", "None", "none", "-", "?"]
 TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(["false", "f", "no", "n"], "0")
 TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt|合計|総計|小計|計):?$"
@@ -45,13 +46,18 @@ def trimmed(column: pl.Series) -> pl.Series:
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """A column as text, with the members of a list joined by spaces."""
-    return column.cast(pl.List(pl.String)).list.join(" ") if column.dtype == pl.List else column.cast(pl.String)
+    """A column as text, with the words of a list joined by spaces. Records and other lists have no text."""
+    if column.dtype == pl.List(pl.String):
+        return column.list.join(" ")
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        return pl.repeat(None, len(column), dtype=pl.String, eager=True).alias(column.name)
+    return column.cast(pl.String)
 
 
 def written(column: pl.Series) -> pl.Series:
     """`trimmed`, and null for what programs write in place of a blank."""
-    return trimmed(column).replace(_MISSING, None)
+    # A formula such as ="0100" is how some sites keep a spreadsheet from dropping zeros.
+    return trimmed(column.str.replace(r'^\s*="([^"]*)"\s*$', "$1")).replace(_MISSING, None)
 
 
 def filled(column: pl.Series) -> pl.Series:
@@ -76,8 +82,13 @@ def needs_guard(ids: pl.Series) -> pl.Series:
 
 def indexed_ids(column: pl.Series, where: Where, *, tidy: bool) -> tuple[pl.Series, np.ndarray]:
     """The distinct ids, and each row's position among them or -1. `tidy` is for text that people may have typed."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        raise KonomiError(f"{where(0)}: column {column.name} holds {column.dtype}. Ids must be text or integers.")
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise KonomiError(
+            f"{where(0)}: column {column.name} holds lists or records, but an id is text or an integer. "
+            "Name another column, or pick the field out with --query."
+        )
+    if column.dtype == pl.Binary:
+        column = _decoded(column)
     if column.dtype.is_float() or column.dtype.is_decimal():
         column = _whole(column, where)
     ids, rows = index(column if column.dtype.is_integer() else column.cast(pl.String))
@@ -97,6 +108,17 @@ def indexed_ids(column: pl.Series, where: Where, *, tidy: bool) -> tuple[pl.Seri
     return ids, np.append(moved, np.int32(-1))[rows]
 
 
+def _decoded(column: pl.Series) -> pl.Series:
+    """Bytes as the text that they hold, or else in hexadecimal, with a UUID's hyphens if there are sixteen."""
+    uuids = (column.bin.size() == 16).all()
+    with suppress(pl.exceptions.PolarsError):
+        text = column.cast(pl.String)
+        if not text.str.contains(r"\p{Cc}").any():
+            return text
+    digits = column.bin.encode("hex")
+    return digits.str.replace(r"^(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-") if uuids else digits
+
+
 def _whole(column: pl.Series, where: Where) -> pl.Series:
     """Ids held as floats, as integers if that is what they were."""
     if column.dtype.is_float():
@@ -104,6 +126,8 @@ def _whole(column: pl.Series, where: Where) -> pl.Series:
         exact = 2**24 if column.dtype == pl.Float32 else 2**53
         refuse(column, column.abs() > exact, where, "is an id that a float has rounded. Store ids as text or integers.")
     whole = column.cast(pl.Int64, strict=False)
+    if whole.null_count() > column.null_count():  # a decimal too long for an integer
+        return column.cast(pl.String).str.replace(r"\.0+$", "")
     return whole if whole.cast(column.dtype).equals(column) else column
 
 
@@ -114,7 +138,7 @@ def _tidied(ids: pl.Series, check: Callable[[pl.Series, str], None]) -> pl.Serie
         text = codes
     respelled = text.str.contains(_RESPELLED)
     if respelled.any():
-        rounded = text.str.contains(r"^[0-9](\.[0-9]{1,9})?[eE]\+(1[1-9]|[2-9][0-9])$")
+        rounded = text.str.contains(r"^[0-9]((\.[0-9]{1,9})?[eE]\+1[1-4]|(\.[0-9]+)?[eE]\+(1[5-9]|[2-9][0-9]))$")
         check(rounded, "is an id that a spreadsheet has rounded. Export the column again, as text.")
         text_number = text.cast(pl.Float64, strict=False)
         if not (text_number % 1 != 0).any():  # beside 1.5, 1.0 is an id in its own right
@@ -125,17 +149,20 @@ def _tidied(ids: pl.Series, check: Callable[[pl.Series, str], None]) -> pl.Serie
     return ids.str.slice(1).zip_with(guarded & needs_guard(ids), text) if guarded.any() else text
 
 
-def numbers(column: pl.Series, where: Where = row_number, decimal: str | None = None) -> pl.Series:
-    """A column as Float64, null where blank. Anything else that is not a finite number is refused."""
+def numbers(column: pl.Series, where: Where = row_number, decimal: str | None = None, otherwise: str = "") -> pl.Series:
+    """A column as Float64, null where blank. Anything else that is not a finite number is refused.
+
+    `otherwise` is more advice for that message.
+    """
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         values = column.cast(pl.Float64)
     elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
         column = column.cast(pl.String)
         values = column.cast(pl.Float64, strict=False)
         if values.null_count() > column.null_count() or decimal == "comma" or _points_may_group(column):
-            values = _spelled(column, where, decimal)
+            values = _spelled(column, where, decimal, otherwise)
     else:
-        raise KonomiError(f"{where(0)}: column {column.name} holds {column.dtype}, not numbers.")
+        raise KonomiError(f"{where(0)}: column {column.name} holds {column.dtype}, not numbers.{otherwise}")
     if values.is_nan().any():
         values = values.fill_nan(None)
     if max(map(abs, extent(values))) > 1e30:
@@ -160,7 +187,7 @@ def _grouped(thousands: str, mark: str) -> str:
     return rf"^[+-]?([1-9][0-9]{{0,2}}([{thousands} '’][0-9]{{3}})+|[0-9]*)([{mark}][0-9]*)?([eE][+-]?[0-9]+)?$"
 
 
-def _spelled(column: pl.Series, where: Where, decimal: str | None) -> pl.Series:
+def _spelled(column: pl.Series, where: Where, decimal: str | None, otherwise: str) -> pl.Series:
     """Numbers with spaces, thousands marks or decimal commas. The whole column settles which mark is which."""
     distinct = column.drop_nulls().unique(maintain_order=True)
     text = filled(distinct).str.to_lowercase().replace(TRUTHS).str.replace("−", "-")
@@ -177,7 +204,10 @@ def _spelled(column: pl.Series, where: Where, decimal: str | None) -> pl.Series:
         if bad.any():
             refuse(column, column == distinct.filter(bad)[0], where, complaint)
 
-    check(best.is_null() & text.is_not_null(), "is not a number. Mend or remove the row.")
+    check(
+        best.is_null() & text.is_not_null(),
+        f"is not a number. Mend the row, or call it a blank with --blank.{otherwise}",
+    )
     doubtful = text.str.contains(",").any() or _points_may_group(text)
     if doubtful and others and others[0].null_count() == best.null_count():
         check(best != others[0], "can be read two ways. Say which with --decimal point or --decimal comma.")

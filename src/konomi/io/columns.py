@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import polars as pl
 
@@ -9,9 +10,15 @@ from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.options import Reading
 from konomi.io.sources.base import Table, is_numeric
+from konomi.io.times import DAY_ZERO
 from konomi.text import series
 
 ROLES = ("user", "item", "rating", "time", "order", "event", "name", "session")
+_MOST_GUESSED_KINDS = 12  # with more different words, a column with no name holds no kinds of event
+
+
+class MissingColumn(KonomiError):
+    """A table has no users or no items. Another may have them."""
 
 
 def named(table: Table, wanted: object) -> str | None:
@@ -19,6 +26,7 @@ def named(table: Table, wanted: object) -> str | None:
     text = str(wanted)
     alike = [column for column in table.columns if column == text]
     alike = alike or [column for column in table.columns if names.key(column) == names.key(text)]
+    alike = alike or [column for column in table.columns if column.endswith(f".{text}")]  # a field of a record
     if not alike and text.isdecimal() and 1 <= int(text) <= len(table.columns):
         return table.columns[int(text) - 1]
     return alike[0] if alike else None
@@ -49,11 +57,15 @@ def find_roles(
     if in_file_order(reading):
         options["order"] = "none"
     found = {role: column for role, wanted in options.items() if (column := given(table, role, wanted))}
-    open_roles = [role for role in roles if role not in options]
+    settled = {role: column for role, column in table.roles.items() if role in roles and role not in options}
+    found |= {role: column for role, column in settled.items() if column not in found.values()}
+    open_roles = [role for role in roles if role not in options and role not in found]
     if table.header:
         _by_name(table, open_roles, reading, found)
     else:
         free = [column for column in table.columns if column not in found.values()]
+        if table.roles or replace(reading, name_column=None).names_columns():
+            open_roles = [role for role in open_roles if role in ("user", "item")]
         if "user" in open_roles and len(free) < 1 + ("item" in open_roles):
             open_roles.remove("user")
         found |= _by_position(table, free, open_roles, reading)
@@ -61,8 +73,10 @@ def find_roles(
         found["user"] = found["session"]
     for role in needed:
         if role not in found:
-            grid = ", or add --wide users or --wide items if it is a grid of ratings" * (len(table.columns) > 5)
-            raise KonomiError(
+            numeric = sum(_mostly(table, column, is_numeric) for column in table.columns[:50])
+            gridlike = numeric > 4 and names.known(table.columns) < 2
+            grid = ", or add --wide users or --wide items if it is a grid of ratings" if gridlike else ""
+            raise MissingColumn(
                 f"{table.name} has no {role} column; found {table.listing()}. Name it with --{role}-column{grid}."
             )
     if found.get("user") == found["item"]:
@@ -98,14 +112,13 @@ def _by_name(table: Table, roles: list[str], reading: Reading, found: dict[str, 
 def _by_position(table: Table, free: list[str], roles: list[str], reading: Reading) -> dict[str, str]:
     """User, item, then a value and a time in either order."""
     sides = [role for role in ("user", "item") if role in roles]
-    if len(free) > len(sides) + 2:
-        if sides:
-            raise KonomiError(
-                f"{table.name} has no header and {len(table.columns)} columns. Give their numbers with --user-column, "
-                "--item-column, --rating-column and --time-column, or add --wide users or --wide items for a grid."
-            )
-        return {}
-    free = sorted(free, key=lambda column: any(_sample(table, column)) and _mostly(table, column, _is_date))  # no ids
+    if sides and len(free) > len(sides) + 2:
+        raise KonomiError(
+            f"{table.name} has no header and {len(table.columns)} columns. Give their numbers with --user-column, "
+            "--item-column and, if it has them, --rating-column, --time-column and --event-column. "
+            "For a grid add --wide users or --wide items, and if each line is a user and their items, --lists users."
+        )
+    free = sorted(free, key=lambda column: any(sample_of(table, column)) and _mostly(table, column, _is_date))  # no ids
     found: dict[str, str] = dict(zip(sides, free, strict=False))
     rest = free[len(sides) :]
     numeric = [column for column in rest if _mostly(table, column, is_numeric)]
@@ -114,17 +127,22 @@ def _by_position(table: Table, free: list[str], roles: list[str], reading: Readi
         times = rest[-1:]
     for column in rest:
         role = "time" if column in times[-1:] else "rating" if column in numeric else "event"
+        if role == "event" and table[column].n_unique() > _MOST_GUESSED_KINDS:
+            role = "name"
         if role in roles:
             found.setdefault(role, column)
     return found
 
 
-def _sample(table: Table, column: str) -> list[str]:
-    return cells.filled(pl.Series(map(str, table.head[column].drop_nulls()), dtype=pl.String)).drop_nulls().to_list()
+def sample_of(table: Table, column: str) -> list[str]:
+    """The first cells that are not blank, as text."""
+    first = table.head[column].drop_nulls()
+    text = first.cast(pl.String) if first.dtype.is_temporal() else pl.Series(map(str, first.to_list()), dtype=pl.String)
+    return cells.filled(text).drop_nulls().to_list()
 
 
 def _mostly(table: Table, column: str, test: Callable[[str], bool]) -> bool:
-    sample = _sample(table, column)
+    sample = sample_of(table, column)
     return 2 * sum(map(test, sample)) >= len(sample)
 
 
@@ -148,13 +166,15 @@ def _is_time(cell: str) -> bool:
 def _join_times(table: Table, found: dict[str, str]) -> None:
     """Where a time is spread over columns, the others take the roles `month` and `year`, or `clock`."""
     keys = {names.key(column): column for column in table.columns}
-    of_month = all(cell.isdecimal() and len(cell) <= 2 for cell in _sample(table, found["time"]))
+    of_month = all(cell.isdecimal() and len(cell) <= 2 for cell in sample_of(table, found["time"]))
     if of_month and names.key(found["time"]) == "day" and keys.keys() >= {"month", "year"}:
         found |= {"month": keys["month"], "year": keys["year"]}
     for column in names.candidates("time", [column for column in table.columns if column not in found.values()]):
-        sample = _sample(table, column)
-        clock = sample and all(re.fullmatch(r"(1899-12-3\d )?\d\d?:\d\d[\d:. apmAPM]*", cell) for cell in sample)
-        if clock and all(":" not in cell or cell.endswith(" 00:00:00") for cell in _sample(table, found["time"])):
+        sample = sample_of(table, column)
+        clock = sample and all(re.fullmatch(rf"({DAY_ZERO})?\d\d?:\d\d[\d:. apmAPM]*", cell) for cell in sample)
+        if clock and all(
+            ":" not in cell or re.search(r" 00:00:00(\.0+)?$", cell) for cell in sample_of(table, found["time"])
+        ):
             found["clock"] = column
 
 
@@ -164,7 +184,9 @@ def ask_about_spare(table: Table, found: dict[str, str]) -> None:
     if len(spare) > 1 or "event" in found:
         spare = [column for column in spare if names.hints_at_ratings(column)]
     for column in spare if table.header else []:
-        values = pl.Series(_sample(table, column), dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+        values = (
+            pl.Series(sample_of(table, column), dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+        )
         on_scale = values.is_between(-10, 10) & (values % 0.5 == 0)
         if not values.has_nulls() and on_scale.all() and 1 < values.n_unique() < len(values):
             raise KonomiError(

@@ -13,7 +13,7 @@ from konomi.io.rows import Rows
 from konomi.text import series
 
 MOST_KINDS = 255  # a row's kind takes one byte
-_UNNAMED = "other"  # the kind of a row whose cell is blank
+UNNAMED = "other"  # the kind of a row whose cell is blank
 _DISLIKES = re.compile(r"dislike[sd]?|hid(e|den)|notinterested|thumbs?down|downvote[sd]?|dismiss(ed)?|低評価|興味なし")
 _RETURNS = re.compile(
     r"(order|item)?(return(s|ed)?|refund(s|ed)?|cancel(s|l?ed|lation)?)(order|item)?|返品|返金|キャンセル"
@@ -81,7 +81,7 @@ def weigh(rows: Rows, reading: Reading) -> Weighed | None:
     given = any(weight > 0 for weight in weights.values())
     if len(kinds) < 2 and not weights and not any(is_dislike(kind) or is_return(kind) for kind in kinds):
         return None
-    if len({*kinds, *weights, _UNNAMED}) > MOST_KINDS:
+    if len({*kinds, *weights, UNNAMED}) > MOST_KINDS:
         raise KonomiError(
             f"{rows.name}: column {rows.columns.get('event')} holds {len(kinds):,} kinds of event; the limit is "
             f"{MOST_KINDS - 1}. Name another with --event-column, or do without by --event-column none."
@@ -89,6 +89,8 @@ def weigh(rows: Rows, reading: Reading) -> Weighed | None:
     for kind in kinds:
         if is_dislike(kind) and weights.get(kind, 0) == 0:  # merely left out, it would be recommended back
             weights[kind] = SEEN
+        elif kind == UNNAMED and rows.deleted is not None:  # a store's events need not say their kind
+            weights.setdefault(kind, 1.0)
         elif is_return(kind):
             weights.setdefault(kind, 0.0)
     alike = [kind for kind in kinds if kind not in weights]
@@ -101,9 +103,9 @@ def weigh(rows: Rows, reading: Reading) -> Weighed | None:
         rows.notes.append(f"Events of the kinds {series(alike[:12])} count alike; --event-weights can weigh them.")
     weights |= dict.fromkeys(alike, 1.0)
     if not given and (codes < 0).any():
-        weights.setdefault(_UNNAMED, 1.0)
+        weights.setdefault(UNNAMED, 1.0)
     position = {kind: number for number, kind in enumerate(weights)}
-    moved = np.array([*(position[kind] for kind in kinds), position.get(_UNNAMED, -1)], np.int16)
+    moved = np.array([*(position[kind] for kind in kinds), position.get(UNNAMED, -1)], np.int16)
     return Weighed(weights, moved[codes], given)
 
 

@@ -1,5 +1,6 @@
 """Rows to a log: leaving out those that cannot be used, each counted under one reason."""
 
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,8 @@ from konomi.io import events, limits, names
 from konomi.io.kinds import kind_of
 from konomi.io.options import Reading
 from konomi.io.remarks import on_extremes
-from konomi.io.rows import BLANK_TIME, Rows
+from konomi.io.rows import Rows
+from konomi.data.times import NO_TIME
 from konomi.text import count, series
 
 
@@ -47,6 +49,8 @@ def usable(rows: Rows, reading: Reading, dropped_items: pl.Series, like: Interac
     limits.check_shape(rows.name, len(rows))
     (user_ids, users), (item_ids, items) = rows.users, rows.items
     kept = _Kept(rows)
+    if rows.deleted is not None:
+        kept.drop(rows.deleted, "user was deleted through the event store")
     kept.drop(users < 0, "no user")
     kept.drop(items < 0, "no item")
     if len(dropped_items):
@@ -76,7 +80,7 @@ def usable(rows: Rows, reading: Reading, dropped_items: pl.Series, like: Interac
 
 def _drop_timeless(kept: _Kept) -> None:
     if kept.rows.times is not None:
-        kept.drop(kept.rows.times == BLANK_TIME, "no time" if kept.rows.clock else "no place in the order")
+        kept.drop(kept.rows.times == NO_TIME, "no time" if kept.rows.clock else "no place in the order")
 
 
 def _ratings(log: Interactions, kept: _Kept, like: Interactions | None) -> Interactions:
@@ -117,8 +121,8 @@ def _events(log: Interactions, kept: _Kept, reading: Reading) -> Interactions:
     kept.drop(counts == 0, "count of 0")
     if names.is_quantity(rows.value_column) and reading.rating_column is None and not _are_totals(log):
         if (kept.of(counts) != 1).any():
-            column = rows.value_column
-            rows.notes.append(f"A row counts once, whatever its {column}; --rating-column {column} counts every unit.")
+            column, option = rows.value_column, f"--rating-column {shlex.quote(rows.value_column)}"
+            rows.notes.append(f"A row counts once, whatever its {column}; {option} counts every unit.")
         counts = np.ones(len(rows), np.float32)
     return replace(log, values=counts * weights if weighed else counts)
 

@@ -41,10 +41,12 @@ def kind_of(rows: Rows, keep: np.ndarray, reading: Reading) -> Kind:
                 f"{column} holds {marker:g}, apart from all other values. "
                 f"If it means not rated, add --unrated {marker:g}; if not, --kind ratings or --kind events."
             )
-    mostly_zero = low == 0 and 2 * counts[0] > total and len(values) > 5
-    if mostly_zero if named else values[counts.argmax()] == 0 and (counts == counts.max()).sum() == 1:
+    commonest = values[counts.argmax()] == 0 and (counts == counts.max()).sum() == 1
+    # On a real scale, the lowest step is not many times as common as the next.
+    spike = low == 0 and len(values) > 3 and total >= 100 and counts[0] > max(total / 10, 3 * counts[1])
+    if spike or (commonest and (not named or (low == 0 and len(values) > 3))):
         raise KonomiError(
-            f"{column} holds 0 more often than any other value. If 0 means not rated, add --unrated 0. "
+            f"{column} holds 0 too often for the end of a scale. If 0 means not rated, add --unrated 0. "
             "If it is a rating, add --kind ratings; if these are counts, --kind events."
         )
     long_tailed = median > 0 and high > 10 * median and counts[values < 0].sum() < total / 10

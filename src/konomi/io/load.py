@@ -6,39 +6,42 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from konomi.data.ids import positions
 from konomi.data.interactions import Interactions
 from konomi.data.times import STEP
 from konomi.errors import KonomiError
-from konomi.io import movielens
+from konomi.io import movielens, plausibility
+from konomi.io.addresses import scheme_of, without_password
 from konomi.io.attributes import starts_with_data, with_items, with_users
-from konomi.io.cells import row_number
-from konomi.io.columns import in_file_order
+from konomi.io.blanks import with_blanks
+from konomi.io.columns import MissingColumn
 from konomi.io.events import name_kinds_by_file
 from konomi.io.filters import usable, without_unused_ids
 from konomi.io.layouts import layout_of
+from konomi.io.nested import one_row_each
 from konomi.io.options import Reading
+from konomi.io.order import order_column_of, put_in_order
+from konomi.io.reload import filtered_again, rows_of, tables_of, weighed_as
 from konomi.io.remarks import on_fees
-from konomi.io.rows import Rows, joined, read_rows
-from konomi.io.sources import open_table
-from konomi.io.sources.base import Table, pick
+from konomi.io.rows import Rows, joined, read_rows, united
+from konomi.io.sources import join_advised, open_table, query_files
+from konomi.io.sources.base import Table, is_numeric, pick
+from konomi.io.sources.databases import is_database
 from konomi.io.sources.paths import Node
+from konomi.io.spellings import merge_addresses, respelled
+from konomi.io.store import Stored
+from konomi.io.stored import split_stores, with_store, with_stored_rows
 from konomi.io.tables import read_ids
 from konomi.io.wide import read_wide
-
-# A log's notes are all that it remembers of its source, and its test set must be ordered by the same column.
-_ORDERED_BY = "There is no clock: rows are in the order of "
-_FILE_ORDER = "the file"
 
 
 def load(source: Any, *, items: Any = None, users: Any = None, **options: Any) -> Interactions:
     """Read a log of ratings or events.
 
-    `source` is a path or a list of paths, `-` for standard input, a MovieLens folder or zip, `movielens:100k`
-    (or 1m, 10m, 20m, 25m), `demo`, a pandas, Polars or Arrow table, or a SciPy matrix of users x items.
+    `source` is a path or a list of paths, a database's address, `-` for standard input, `movielens:100k`
+    (or 1m, 10m, 20m, 25m, 32m), `demo`, a pandas, Polars or Arrow table, or a SciPy matrix of users x items.
     `items` and `users` are tables of attributes. The options are those of the command line, with underscores:
     `user_column`, `kind`, `encoding` and so on.
 
@@ -66,7 +69,7 @@ def _given(source: Any, part: str) -> Node | None:
 def load_test(source: Any, like: Interactions, **options: Any) -> Interactions:
     """Read test rows, as the same kind as the training log `like`. Ids have positions of their own."""
     if not isinstance(source, Interactions):
-        source = _load(source, _reading_like(like, options), like=like)
+        source = _load(source, _reading_like(like, source, options), like=like)
     if source.kind != like.kind:
         raise KonomiError(f"{source.source} holds {source.kind}, but {like.source} holds {like.kind}. They must agree.")
     if like.times is not None and source.times is not None and like.clock != source.clock:
@@ -84,20 +87,21 @@ def load_test(source: Any, like: Interactions, **options: Any) -> Interactions:
     for side, ours, theirs, rows in sides:
         if (positions(ours, theirs)[rows] < 0).all():
             has, against = (", ".join(each.head(3).cast(pl.String)) for each in (theirs, ours))
+            examples = f": it has {has}, against {against}" if side == "item" else ""
             raise KonomiError(
-                f"The test set, {source.source}, shares no {side} ids with {like.source}: it has {has}, against "
-                f"{against}. Both must use the same ids, in the same columns."
+                f"The test set, {source.source}, shares no {side} ids with {like.source}{examples}. "
+                "Both must use the same ids, in the same columns."
             )
     return source
 
 
-def _reading_like(like: Interactions, options: dict[str, Any]) -> Reading:
-    # Attributes and minimum counts describe the training log.
-    unwanted = ("items", "users", "name_column", "min_user_rows", "min_item_rows")
+def _reading_like(like: Interactions, source: Any, options: dict[str, Any]) -> Reading:
+    # Attributes and minimum counts describe the training log, as does a query unless the test set is a database too.
+    unwanted = ["items", "users", "items_query", "users_query", "name_column", "min_user_rows", "min_item_rows"]
+    unwanted += [] if is_database(source) else ["query", "table"]
     options = {name: value for name, value in options.items() if name not in unwanted} | {"kind": like.kind}
-    ordered_by = [note.removeprefix(_ORDERED_BY)[:-1] for note in like.notes if note.startswith(_ORDERED_BY)]
-    if ordered_by and not like.clock and options.get("order_column") is None and options.get("time_column") is None:
-        options["order_column"] = "row" if ordered_by[-1] == _FILE_ORDER else ordered_by[-1].removeprefix("column ")
+    if options.get("order_column") is None and options.get("time_column") is None:
+        options["order_column"] = order_column_of(like)
     return Reading.of(options)
 
 
@@ -112,31 +116,42 @@ def _listed(source: Any) -> list[Any]:
 def _load(
     source: Any, reading: Reading, items: Any = None, users: Any = None, like: Interactions | None = None
 ) -> Interactions:
-    sources, dropped = _listed(source), _dropped_items(reading)
-    layout: dict[str, Node] = {}
-    rows = None
-    if len(sources) == 1 and (log := _ready_made(sources[0])) is not None:
+    sources, stores = split_stores([_fetched(one) for one in _listed(source)], reading)
+    dropped, rows = _dropped_items(reading), None
+    layout: dict[str, Any] = {}
+    if len(sources) == 1 and isinstance(log := sources[0], Interactions) and not stores:
         if reading == Reading() and items is None and users is None:
             return log
-        log = log if reading == Reading() else _filtered_again(log, reading, dropped)
+        if reading.query or reading.table:
+            raise KonomiError(f"{log.source} is already loaded. --query and --table are for files and databases.")
+        log = log if reading == Reading() else filtered_again(log, reading, dropped)
     else:
-        sources = [_fetched(one) for one in sources]
-        layouts = [layout_of(one) for one in sources]
-        _refuse_twice(sources)
-        parts = [_rows(found.get("log", one), reading) for one, found in zip(sources, layouts, strict=True)]
-        name_kinds_by_file(parts, reading)
-        rows = joined(parts)
-        _put_in_order(rows, reading, like)
-        if len(layouts) == 1 and (layout := layouts[0]):
-            rows.notes += [
-                f"{layout[part].name} is its {part} set, not read into the log."
-                for part in ("validation", "test")
-                if part in layout
-            ]
+        if len(sources) == 1 and isinstance(ready := sources[0], Interactions):
+            layout, reading = tables_of(ready), replace(weighed_as(ready, reading), kind=reading.kind or ready.kind)
+        elif len(sources) == 1:
+            layout = layout_of(sources[0])
+        rows = _all_rows(sources, stores, reading, like)
+        rows.notes += [
+            f"{layout[part].name} is its {part} set, not read into the log."
+            for part in ("validation", "test")
+            if part in layout
+        ]
         log = usable(rows, reading, dropped, like)
-    folder = os.path.basename(os.path.abspath(sources[0])) if layout else None
-    item_table = _about(layout.get("items") if items is None else items, reading, "item", log.item_ids)
-    user_table = _about(layout.get("users") if users is None else users, reading, "user", log.user_ids)
+    folder = os.path.basename(os.path.abspath(sources[0])) if "log" in layout and not stores else None
+    item_table = _about(
+        layout.get("items") if items is None and not reading.items_query else items,
+        sources,
+        reading,
+        "item",
+        log.item_ids,
+    )
+    user_table = _about(
+        layout.get("users") if users is None and not reading.users_query else users,
+        sources,
+        reading,
+        "user",
+        log.user_ids,
+    )
 
     def described(log: Interactions) -> Interactions:
         if rows is not None:
@@ -145,13 +160,15 @@ def _load(
                 titles = pick(rows.item_names["name"], positions(rows.item_names["id"], log.item_ids))
                 log = replace(log, item_names=titles)
         if item_table is not None:
-            log = with_items(log, item_table, reading, rows.columns.get("item", "") if rows else "", dropped)
+            log = with_items(log, item_table, reading, rows, dropped)
         elif reading.name_column not in (None, "none") and log.item_names is None:
             raise KonomiError(
                 f"{log.source} has no column {reading.name_column} for --name-column, and --items is not given."
             )
         if user_table is not None:
             log = with_users(log, user_table, reading)
+        for store in stores.values():
+            log = with_store(log, store, dropped)
         if "tags" in layout:
             log = movielens.with_tags(log, layout["tags"], reading)
         fees = on_fees(log) if rows is not None and like is None else []
@@ -160,87 +177,83 @@ def _load(
     return replace(described(log), unfiltered=None if log.unfiltered is None else described(log.unfiltered))
 
 
-def _about(source: Any, reading: Reading, side: str, ids: pl.Series) -> Table | None:
-    """The table about the log's items or users."""
-    if source is None:
+def _all_rows(sources: list[Any], stores: dict[str, Stored], reading: Reading, like: Interactions | None) -> Rows:
+    """The rows of every source and store as one. Those of a test set, which is `like` a log, may be implausible."""
+    if not sources:
+        return with_stored_rows(None, stores, reading)
+    _refuse_twice(sources)
+    if reading.query is not None and not any(map(is_database, sources)):
+        parts = [_rows(query_files(sources, reading), reading, like)]
+    else:
+        try:
+            parts = [_rows_in(one, reading, like) for one in sources]
+        except MissingColumn as error:
+            advice = join_advised(sources, reading) if len(sources) > 1 else None
+            raise KonomiError(advice or str(error)) from None
+    name_kinds_by_file(parts, reading)
+    rows = joined(parts)
+    merge_addresses(rows)
+    put_in_order(rows, reading, like)
+    if like is None:
+        plausibility.check(rows, reading)
+    else:
+        ids, cause = respelled(rows.users[0], like.user_ids)
+        rows.users = united([(ids, rows.users[1])]) if cause and ids.str.contains("@").any() else rows.users
+    return with_stored_rows(rows, stores, reading) if stores else rows
+
+
+def _rows_in(source: Any, reading: Reading, like: Interactions | None) -> Rows:
+    if isinstance(source, Interactions):
+        return rows_of(source, reading)
+    table = open_table(layout_of(source).get("log", source), reading)
+    return _rows(table, replace(reading, wide=None) if hasattr(source, "tocoo") else reading, like)
+
+
+def _rows(table: Table, reading: Reading, like: Interactions | None) -> Rows:
+    if reading.wide:
+        return read_wide(with_blanks(table, reading), reading)
+    table = with_blanks(one_row_each(table, reading), reading)
+    rows = read_rows(table, reading)
+    if like is None:
+        plausibility.check_gaps(table, rows, reading)
+    return rows
+
+
+def _about(source: Any, data: list[Any], reading: Reading, side: str, ids: pl.Series) -> Table | None:
+    """The table about the log's items or users. With a query and no source of its own, it is drawn from `data`."""
+    plain = Reading(encoding=reading.encoding, query=getattr(reading, f"{side}s_query"))
+    if plain.query is not None and source is None:
+        if not data:
+            raise KonomiError(f"--{side}s-query needs something to run on. Give it with --{side}s.")
+        table = open_table(data[0], plain, role=side) if is_database(data[0]) else query_files(data, plain)
+    elif source is None:
         return None
-    table = movielens.open_attributes(source, reading, side)
-    return movielens.open_attributes(source, reading, side, header=False) if starts_with_data(table, ids) else table
+    else:
+        table = movielens.open_attributes(source, plain, side)
+        if starts_with_data(table, ids):
+            table = movielens.open_attributes(source, replace(plain, header=False), side)
+    # A number that stands for a blank in the log may be a real price or age here.
+    return with_blanks(table, Reading(blank=[word for word in reading.blanks() if not is_numeric(word)]))
 
 
-def _put_in_order(rows: Rows, reading: Reading, like: Interactions | None = None) -> None:
-    """Number the rows where the file's order is theirs, and say what orders them."""
-    if in_file_order(reading):
-        start = 0 if like is None or like.times is None else int(like.times.max())  # test rows come after
-        rows.times, rows.clock = start + STEP * np.arange(1, len(rows) + 1, dtype=np.int64), False
-        rows.notes.append(f"{_ORDERED_BY}{_FILE_ORDER}.")
-    elif "order" in rows.columns:
-        rows.notes.append(f"{_ORDERED_BY}column {rows.columns['order']}.")
-
-
-def _ready_made(source: Any) -> Interactions | None:
+def _fetched(source: Any) -> Any:
     if isinstance(source, str) and source == "demo":
         from konomi.data.generator import demo
 
         return demo()
-    return source if isinstance(source, Interactions) else None
-
-
-def _filtered_again(log: Interactions, reading: Reading, dropped: pl.Series) -> Interactions:
-    """A log that is already in memory, under the options that leave rows out or change its kind or weights."""
-    if log.unfiltered is not None:
-        least_user, least_item = reading.min_user_rows or log.min_rows[0], reading.min_item_rows or log.min_rows[1]
-        log, reading = log.unfiltered, replace(reading, min_user_rows=least_user, min_item_rows=least_item)
-    rows = Rows(log.source, row_number, (log.user_ids, log.users), (log.item_ids, log.items), list(log.notes))
-    rows.values = None if reading.rating_column == "none" else log.values
-    rows.times, rows.clock = None if reading.time_column == "none" else log.times, log.clock
-    if log.sessions is not None and reading.session_column != "none":
-        rows.sessions = pl.int_range(int(log.sessions.max()) + 1, eager=True), log.sessions
-    if log.event_types is not None:
-        present = np.unique(log.event_types)
-        kinds, weights = pl.Series(list(log.event_weights)), np.array(list(log.event_weights.values()), np.float32)
-        rows.events = kinds.gather(present), np.searchsorted(present, log.event_types)
-        rows.values = None if rows.values is None else rows.values / weights[log.event_types]
-        if reading.event_weights is None:
-            own = {kind: weight for kind, weight in log.event_weights.items() if log.weighted or weight <= 0}
-            reading = replace(reading, event_weights=own)
-    _put_in_order(rows, reading)
-    kind = reading.kind or ("events" if rows.values is None else log.kind)
-    kept = usable(rows, replace(reading, kind=kind), dropped)
-
-    def described(part: Interactions) -> Interactions:
-        """Ids keep their positions, so names, attributes and tags still line up."""
-        same = {
-            name: getattr(log, name) for name in ("item_names", "item_attributes", "user_attributes", "tags", "stores")
-        }
-        dismissed = [pairs for pairs in (log.dismissed, part.dismissed) if pairs is not None]
-        return replace(
-            part,
-            notes=tuple(dict.fromkeys(part.notes)),
-            left_out=log.left_out + part.left_out,
-            dismissed=pl.concat(dismissed) if dismissed else None,
-            **same,
-        )
-
-    return replace(described(kept), unfiltered=None if kept.unfiltered is None else described(kept.unfiltered))
-
-
-def _fetched(source: Any) -> Any:
     if isinstance(source, str) and source.lower().startswith("movielens:"):
         return movielens.download(source.lower().removeprefix("movielens:"))
     return source
 
 
 def _refuse_twice(sources: list[Any]) -> None:
-    paths = Counter(os.path.realpath(source) for source in sources if isinstance(source, str | os.PathLike))
+    named = [source for source in sources if isinstance(source, str | os.PathLike)]
+    paths = Counter(without_password(source) if scheme_of(source) else os.path.realpath(source) for source in named)
     for path, times in paths.items():
         if times > 1:
-            raise KonomiError(f"{os.path.basename(path)} is named more than once, which would repeat its rows.")
-
-
-def _rows(source: Any, reading: Reading) -> Rows:
-    table = open_table(source, reading)
-    return read_wide(table, reading) if reading.wide and not hasattr(source, "tocoo") else read_rows(table, reading)
+            raise KonomiError(
+                f"{without_password(os.path.basename(path))} is named more than once, which would repeat its rows."
+            )
 
 
 def _dropped_items(reading: Reading) -> pl.Series:

@@ -14,6 +14,7 @@ from konomi.io import cells
 from konomi.io.options import Reading
 from konomi.io.sources import open_table
 from konomi.io.sources.base import Table
+from konomi.io.sources.databases import is_database
 from konomi.io.sources.paths import Node, is_path, locate
 from konomi.io.times import microseconds
 from konomi.progress import bar, note
@@ -25,6 +26,7 @@ MD5 = {
     "10m": "ce571fd55effeba0271552578f2648bd",
     "20m": "cd245b17a1ae2cc31bb14903e1204af3",
     "25m": "6b51fb2759a8657d3bfcbfc42b592ada",
+    "32m": "d472be332d4daa821edc399621853b57",
 }
 _TERMS = (
     "MovieLens is by GroupLens Research, University of Minnesota, for research use: credit it (Harper and Konstan, "
@@ -42,17 +44,16 @@ _COLUMNS = {
 }
 
 
-def open_attributes(source: Any, reading: Reading, role: str, header: bool | None = None) -> Table:
+def open_attributes(source: Any, plain: Reading, role: str) -> Table:
     """An item or user table. MovieLens's own have no header, so their names tell their columns and encoding."""
-    plain = Reading(encoding=reading.encoding, header=header)
-    node = locate(source) if is_path(source) and str(source) != "-" else None
+    node = locate(source) if is_path(source) and str(source) != "-" and not is_database(source) else None
     name = node.name.removesuffix(".gz") if node else ""
-    if node is None or name not in _COLUMNS:
+    if node is None or name not in _COLUMNS or plain.query:
         return open_table(source, plain, role=role)
     # movies.dat is Latin-1 in 1M, the one layout that describes its users, and UTF-8 elsewhere.
     users = cast(Node, node.parent) / "users.dat"
     if name != "movies.dat" or (users.is_file() and re.match(rb"\d+::[MF]::", users.read_bytes())):
-        plain = Reading(encoding=reading.encoding or "latin-1")
+        plain = Reading(encoding=plain.encoding or "latin-1")
     table = open_table(node, plain, role=role)
     columns = [column for column in _COLUMNS[name] if column != "video" or len(table.columns) == len(_COLUMNS[name])]
     if table.header or len(table.columns) != len(columns):
@@ -107,9 +108,15 @@ def download(size: str) -> Path:
         return Path(cache.fetch(name, downloader=fetch))
     except (OSError, ValueError) as error:
         why = "its checksum is wrong" if "hash of downloaded file" in str(error) else type(error).__name__
+        if type(error).__name__ == "SSLError":
+            why = (
+                "the host's certificate has expired"
+                if "expired" in str(error)
+                else "the host's certificate is not trusted"
+            )
         raise KonomiError(
             f"Cannot download {ADDRESS}{name} to {cache.abspath} ({why}). "
-            "Try again, or fetch it some other way and give the path of the zip."
+            f"Try again, or fetch it some other way and give the path of the zip, whose MD5 should be {MD5[size]}."
         ) from error
     finally:
         logger.disabled = was_disabled

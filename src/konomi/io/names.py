@@ -8,7 +8,7 @@ from collections.abc import Iterable
 def key(name: object) -> str:
     """A name without case, spaces, punctuation or a unit in brackets: `User ID` and `user_id` are both `userid`."""
     text = unicodedata.normalize("NFKC", str(name)).casefold()
-    return re.sub(r"[\W_]", "", re.sub(r"(?<=\w) *(\(.*\)|\[.*\]|:(token|float))\s*$", "", text[:200]))
+    return re.sub(r"[\W_]", "", re.sub(r"(?<=\w) *(\(.*\)|\[.*\]|:(token|float)(_seq)?)\s*$", "", text[:200]))
 
 
 def _words(stems: str, endings: str = "") -> frozenset[str]:
@@ -36,16 +36,21 @@ _COUNTS |= _QUANTITIES
 _SESSIONS = "session visit order invoice basket receipt transaction bestell rechnungs セッション 注文 伝票"
 _EVENTS = "event action behavior behaviour interaction activity feedback イベント 行動"
 
+_LISTS = _words("history sequence seq basket cart playlist clicks purchases likes itemseq itemsequence")
+_STATISTICS = _words("avg average mean max min total no num")
+_CODE = re.compile(r"(?i:(^|[\W_])(id|code|no|zip|postcode|zipcode)|コード|番号)$|[a-z](Id|ID|Code)$")
+
 # For each role, its names from the surest down. Two columns with equally sure names are a question for the user.
 _TIERS: dict[str, list[frozenset[str]]] = {
     "user": [
         _words(_USERS, _IDS) | _words("uid"),
         _words(_USERS) | _words("users"),
         _words(_USERS, "name email 名") | _words("email"),
+        _words("userpseudo anonymous device cookie distinct fullvisitor", "id"),
     ],
     "item": [
         _words(f"{_ITEMS} stock", _IDS) | _words("iid sku skuid isbn asin 品番"),
-        _words(_ITEMS) | _words("items parentasin isbn13 ean upc barcode jan janコード lineitemsku productsku"),
+        _words(_ITEMS) | _words("items parentasin isbn13 ean upc barcode jan janコード lineitemsku productsku aid"),
         _words(_ITEMS, "name title 名") | _words("title lineitemname タイトル"),
     ],
     "rating": [
@@ -73,7 +78,7 @@ _TIERS: dict[str, list[frozenset[str]]] = {
     "rank": [_words("rank ranking position pos")],
     "score": [_words("score scores prediction pred estimate est relevance probability similarity rating")],
     "name": [
-        _words(_ITEMS, "name title 名") | _words("title lineitemname タイトル 品名"),
+        _words(_ITEMS, "name title 名") | _words("title lineitemname prodname タイトル 品名"),
         _words("name label bezeichnung 名前 名称"),
         _words("description productdescription itemdescription"),
     ],
@@ -85,8 +90,46 @@ _KNOWN = frozenset({"id", "code", "stock", "genre", "genres", "category", "age",
 
 def candidates(role: str, columns: Iterable[str]) -> list[str]:
     """The columns with the surest names for a role."""
-    keys = [(column, key(column)) for column in columns]
-    return next(filter(None, ([column for column, k in keys if k in tier] for tier in _TIERS[role])), [])
+    return next(iter(ranked(role, columns)), [])
+
+
+def ranked(role: str, columns: Iterable[str]) -> list[list[str]]:
+    """All the columns with a name for a role, in groups from the surest down."""
+    keys = [(column, ({key(column)}, _field_keys(column, role))) for column in columns]
+    groups = ([column for column, own in keys if own[way] & tier] for tier in _TIERS[role] for way in (0, 1))
+    return [group for group in groups if group]
+
+
+def _field_keys(column: str, role: str) -> set[str]:
+    """What a field of a record may be called: `items.id` is an item_id, and `events.ts` a ts."""
+    *above, field = column.split(".")
+    if not above or (parent := singular(key(above[-1]))) in _STATISTICS:
+        return set()
+    # A user's own name or an item's own date says nothing of the row.
+    own = parent in _TIERS["user"][1] or (role == "time" and parent in _TIERS["item"][1])
+    return {parent + key(field)} | (set() if own and not is_id(field) else {key(field)})
+
+
+def singular(name: str) -> str:
+    return re.sub(r"(?i)(s|_?list)$", "", name)
+
+
+def suit(role: str, columns: list[str]) -> bool:
+    """Whether a table with these columns could be the log, or be about its items or its users."""
+    has = {side: bool(candidates(side, columns)) for side in ("user", "item")}
+    if role == "log":
+        return all(has.values())
+    return has[role] and not all(has.values())
+
+
+def is_id(column: str) -> bool:
+    """Whether a column is named as an id or a code of any kind."""
+    return bool(_CODE.search(column)) or any(key(column) in _TIERS[role][0] for role in ("user", "item", "session"))
+
+
+def is_list_of_items(column: str) -> bool:
+    one = singular(key(column))
+    return key(column) in _LISTS or (one != key(column) and any(one in tier for tier in _TIERS["item"]))
 
 
 def known(cells: Iterable[str]) -> int:

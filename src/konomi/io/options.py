@@ -12,7 +12,7 @@ from konomi.errors import KonomiError, unknown
 SEEN = -1.0  # the weight of an event that means "seen, not liked"
 
 
-def _option(metavar: str, help: str, typed: type = str, choices: tuple[str, ...] = ()) -> Any:
+def _option(metavar: str, help: str, typed: Any = str, choices: tuple[str, ...] = ()) -> Any:
     """`typed` is what the command line turns the word into."""
     return field(default=None, metadata={"metavar": metavar, "help": help, "typed": typed, "choices": choices})
 
@@ -50,6 +50,16 @@ class Reading:
     min_item_rows: int | None = _option("N", "Leave out items with fewer rows.", int)
     wide: str | None = _choice("Read a grid of values, whose rows are users or items.", "users", "items")
     skip_columns: int | None = _option("N", "In a grid, pass over this many columns after the ids.", int)
+    lists: str | None = _choice("Each line is a list: a user and then their items, or one basket.", "users", "baskets")
+    blank: str | Iterable[object] | None = _option(
+        "TEXT",
+        "What stands for a blank, such as guest; or COLUMN=TEXT in one column; or none. May be repeated.",
+        list[str],
+    )
+    query: str | None = _option("SQL", "A SELECT on the database, or on the files, each named by its stem.")
+    table: str | None = _option("NAME", "The table of a database that holds the log.")
+    items_query: str | None = _option("SQL", "A SELECT that gives the item table, from --items or else from DATA.")
+    users_query: str | None = _option("SQL", "A SELECT that gives the user table, from --users or else from DATA.")
     encoding: str | None = _option("NAME", "The encoding of text files, if not UTF-8: cp932, cp1252, utf-16.")
     separator: str | None = _option("TEXT", "What stands between fields: a character, ::, tab or space.")
     header: bool | None = _option("", "Whether the table starts with column names.", bool)
@@ -82,7 +92,23 @@ class Reading:
             raise KonomiError(f"Unknown --encoding {self.encoding!r}. Try cp932, cp1252 or utf-16.") from None
         if len([one for one in (self.time_column, self.order_column) if str(one).lower() != "none"]) == 2:
             raise KonomiError("--order-column is for a log with no times. Give either it or --time-column.")
+        if self.query is not None and self.table is not None:
+            raise KonomiError("--query and --table each say what to read. Give one of them.")
+        for name in ("query", "table", "items_query", "users_query"):
+            if not isinstance(getattr(self, name), str | None):
+                raise KonomiError(f"{flag(name)} must be text; got {getattr(self, name)!r}.")
         self.weights()
+
+    def blanks(self) -> list[str]:
+        """`blank` as a list of words."""
+        several = isinstance(self.blank, Iterable) and not isinstance(self.blank, str)
+        given: Any = self.blank if several else [] if self.blank is None else [self.blank]
+        return [word.strip() for one in given for word in str(one).split(",")]
+
+    def names_columns(self) -> bool:
+        """Whether an option names any column."""
+        given = (getattr(self, option.name) for option in fields(self) if option.name.endswith("_column"))
+        return any(str(column).lower() not in ("none", "row") for column in given)
 
     def weights(self) -> dict[str, float]:
         """`event_weights` by lower-case name. `seen` is SEEN, as is any weight below 0."""

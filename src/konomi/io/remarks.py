@@ -13,8 +13,8 @@ from konomi.text import count
 # A short name that ends in the charge: `Next day delivery` is one, `Carriage clock` is not.
 _FEE = (
     r"(?i)^(\w+[\s_&+/-]+){0,2}(postage|shipping|carriage|delivery|freight|handling|packing|fees?|charges|surcharge|"
-    r"commission|discount|gift[\s_-]?wrap(ping)?|versand(kosten)?|porto)([\s_-]+(costs?|charge|protection))?$"
-    r"|^(post|ship|tax|vat)$|^.{0,6}(送料|手数料)$"
+    r"commission|discount|versand(kosten)?|porto)([\s_-]+(costs?|charge|protection))?$"
+    r"|^(post|ship|tax|vat|gift.?wrap(ping)?)$|^.{0,6}(送料|手数料)$"
 )
 
 

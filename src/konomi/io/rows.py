@@ -9,17 +9,16 @@ import polars as pl
 
 from konomi.data.ids import index
 from konomi.data.interactions import ANONYMOUS
-from konomi.data.times import STEP
+from konomi.data.times import NO_TIME, STEP
 from konomi.errors import KonomiError
 from konomi.io import cells, names
-from konomi.io.columns import ask_about_spare, find_roles
+from konomi.io.columns import ROLES, ask_about_spare, find_roles
 from konomi.io.options import Reading
 from konomi.io.sources.base import Table
-from konomi.io.times import microseconds
+from konomi.io.times import DAY_ZERO, microseconds
 from konomi.machine import threads
 from konomi.text import series
 
-BLANK_TIME = np.iinfo(np.int64).min
 Coded = tuple[pl.Series, np.ndarray]  # distinct ids, and each row's position among them or -1
 
 
@@ -31,12 +30,14 @@ class Rows:
     items: Coded
     notes: list[str]
     values: np.ndarray | None = None  # float32, NaN where blank
-    times: np.ndarray | None = None  # BLANK_TIME where blank
+    times: np.ndarray | None = None  # NO_TIME where blank
     clock: bool = True
     events: Coded | None = None  # kinds of event, in lower case
     sessions: Coded | None = None
     item_names: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema={"id": pl.String, "name": pl.String}))
     columns: dict[str, str] = field(default_factory=dict)  # by role
+    unused: list[str] = field(default_factory=list)  # the other columns
+    deleted: np.ndarray | None = None  # where an event store is read, per row: the store has deleted its user
 
     def __len__(self) -> int:
         return len(self.users[1])
@@ -77,7 +78,13 @@ def read_rows(table: Table, reading: Reading) -> Rows:
                 f"{table.name}: rows with the same {roles['item']} mostly differ in {column}, so it may only number an "
                 "order's lines. Say which is the item with --item-column."
             )
-    rows.notes.append(_told(table, roles))
+    rows.unused = [column for column in table.columns if column not in roles.values()]
+    rows.notes += [*table.notes, _told(table, roles)]
+    if rows.unused and not table.header and reading.names_columns():
+        rows.notes.append(
+            f"{table.name} has no header, so only the columns that options name are read. "
+            "Others can be named with --rating-column, --time-column or --event-column."
+        )
     if roles["user"] == roles.get("session"):
         rows.notes.append(f"{table.name} names no users, so each {roles['user']} is taken for one.")
     return rows
@@ -93,7 +100,7 @@ def _read_sessions(table: Table, rows: Rows, asked: bool) -> None:
         return
     rows.sessions, anonymous = (ids, codes), rows.users[1] < 0
     if asked and anonymous.any():
-        user_ids, both = _united([rows.users, (ANONYMOUS + ids.cast(pl.String), codes[anonymous])])
+        user_ids, both = united([rows.users, (ANONYMOUS + ids.cast(pl.String), codes[anonymous])])
         users, stand_ins = np.split(both, [len(anonymous)])
         users[anonymous] = stand_ins
         rows.users = user_ids, users
@@ -106,7 +113,8 @@ def read_event_kinds(table: Table, column: str) -> Coded:
 
 
 def read_values(table: Table, roles: dict[str, str], reading: Reading) -> pl.Series:
-    return cells.numbers(table[roles["rating"]], table.where, reading.decimal).cast(pl.Float32)
+    otherwise = " If the column holds no ratings or counts, add --rating-column none"
+    return cells.numbers(table[roles["rating"]], table.where, reading.decimal, otherwise).cast(pl.Float32)
 
 
 def _values(table: Table, roles: dict[str, str], reading: Reading) -> np.ndarray | None:
@@ -122,14 +130,14 @@ def _times(table: Table, roles: dict[str, str], reading: Reading) -> np.ndarray 
         return None
     if not times.count():
         return None
-    return (times.fill_null(BLANK_TIME) if times.has_nulls() else times).to_numpy(writable=True)
+    return (times.fill_null(NO_TIME) if times.has_nulls() else times).to_numpy(writable=True)
 
 
 def read_order(table: Table, column: str, reading: Reading) -> pl.Series:
     """A column of numbers as times: STEP for each unit."""
     order = cells.numbers(table[column], table.where, reading.decimal)
     too_large = "is too large for --order-column. If these are times, name them with --time-column instead."
-    cells.refuse(table[column], order.abs() > 2**62 // STEP, table.where, too_large)
+    cells.refuse(table[column], order.abs() > -NO_TIME // STEP - 1, table.where, too_large)
     whole = order.floor()  # apart from the fraction, since a float would round their sum
     return whole.cast(pl.Int64) * STEP + ((order - whole) * STEP).round().cast(pl.Int64)
 
@@ -141,7 +149,7 @@ def read_times(table: Table, roles: dict[str, str], reading: Reading) -> pl.Seri
         column = year + "-" + month + "-" + day
     times = microseconds(column, reading.time_format, table.where)
     if "clock" in roles:  # a workbook gives a time of day as a time on its day zero
-        clock = cells.filled(table[roles["clock"]].cast(pl.String)).str.replace(r"^1899-12-3\d ", "")
+        clock = cells.filled(table[roles["clock"]].cast(pl.String)).str.replace(f"^{DAY_ZERO}", "")
         times += microseconds(("1970-01-01 " + clock).alias(roles["clock"]), None, table.where).fill_null(0)
     return times
 
@@ -156,7 +164,8 @@ def _refuse_second_header(table: Table, rows: Rows, roles: dict[str, str]) -> No
 def _told(table: Table, roles: dict[str, str]) -> str:
     labels = {"rating": "value", "clock": "time of day", "name": "item name"}
     spelled = "{}" if table.header else "column {}"
-    taken = ", ".join(f"{labels.get(role, role)} = {spelled.format(column)}" for role, column in roles.items())
+    ordered = sorted(roles, key=lambda role: ROLES.index(role if role in ROLES else "time"))
+    taken = ", ".join(f"{labels.get(role, role)} = {spelled.format(roles[role])}" for role in ordered)
     unused = [spelled.format(column) for column in table.columns if column not in roles.values()]
     rest = f"; not used: {', '.join(unused[:8])}{', ...' * (len(unused) > 8)}" if unused else ""
     return f"{table.label}: {taken}{rest}."
@@ -167,7 +176,7 @@ def _commonest_names(items: Coded, column: pl.Series) -> tuple[pl.DataFrame, boo
 
     Also whether an item's rows mostly agree. The titles of reviews do not.
     """
-    counted = pl.DataFrame({"item": items[1], "name": column.cast(pl.String)}).group_by("item", "name").len()
+    counted = pl.DataFrame({"item": items[1], "name": cells.as_text(column)}).group_by("item", "name").len()
     counted = counted.with_columns(cells.trimmed(counted["name"])).filter(pl.col("item") >= 0).drop_nulls()
     best = counted.sort("len", "name", descending=[True, False]).unique("item", keep="first")
     repeats, agreeing = (int(each["len"].sum()) - len(best) for each in (counted, best))
@@ -203,7 +212,7 @@ def joined(parts: list[Rows]) -> Rows:
         if not any(getattr(part, what) for part in parts):
             return None
         nothing = pl.Series([], dtype=pl.String)
-        return _united([getattr(part, what) or (nothing, np.full(len(part), -1, np.int32)) for part in parts])
+        return united([getattr(part, what) or (nothing, np.full(len(part), -1, np.int32)) for part in parts])
 
     columns = list(dict.fromkeys(part.value_column for part in parts if part.value_column))
     kinds = {names.kind_of(column) for column in columns}
@@ -219,8 +228,8 @@ def joined(parts: list[Rows]) -> Rows:
     return Rows(
         name,
         place,
-        _united([part.users for part in parts]),
-        _united([part.items for part in parts]),
+        united([part.users for part in parts]),
+        united([part.items for part in parts]),
         _briefly(parts),
         values,
         times,
@@ -229,6 +238,7 @@ def joined(parts: list[Rows]) -> Rows:
         coded("sessions"),
         pl.concat([part.item_names for part in parts]).unique("id", keep="first"),
         parts[0].columns | {"rating": next(filter(names.kind_of, columns), columns[0] if columns else "")},
+        parts[0].unused,
     )
 
 
@@ -242,7 +252,7 @@ def _briefly(parts: list[Rows]) -> list[str]:
     return [", ".join(some[:3]) + ", ..." * (len(some) > 3) + note for note, some in files.items()]
 
 
-def _united(sides: list[Coded]) -> Coded:
+def united(sides: list[Coded]) -> Coded:
     """The rows of all sides in turn, over one set of ids. Integers beside text become text."""
     types = {ids.dtype for ids, _ in sides}
     common = types.pop() if len(types) == 1 else pl.Int64 if not types & {pl.String(), pl.UInt64()} else pl.String

@@ -10,7 +10,9 @@ from konomi.data.times import STEP
 from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.attributes import item_columns
+from konomi.io.blanks import with_blanks
 from konomi.io.columns import find_roles, given, in_file_order
+from konomi.io.nested import one_row_each
 from konomi.io.options import Reading
 from konomi.io.rows import read_event_kinds, read_order, read_times, read_values
 from konomi.io.sources import open_table
@@ -65,7 +67,7 @@ def read_events(source: Any, *, clock: bool = True, **options: Any) -> pl.DataFr
     if isinstance(source, list) and not source:
         return pl.DataFrame(schema={"item_id": pl.String})
     reading = Reading.of(options)
-    table = open_table(source, reading)
+    table = with_blanks(one_row_each(open_table(source, reading), reading), reading)
     roles = find_roles(table, reading, ("user", "item", "rating", "time", "order", "event", "session"), ("item",))
     events = {f"{side}_id": table.id_column(roles[side]) for side in ("user", "item") if side in roles}
     if "rating" in roles:
@@ -91,7 +93,7 @@ def read_lists(source: Any, **options: Any) -> pl.DataFrame:
     They are ordered by a rank, or else by a score, or else as in the file. An item counts once in a list.
     """
     reading = Reading.of(options)
-    table = open_table(source, reading)
+    table = one_row_each(open_table(source, reading), reading)
     roles = find_roles(table, reading, ("user", "item", "session"))
     lists = pl.DataFrame({f"{side}_id": table.id_column(roles[side]) for side in ("user", "item")})
     for side in ("user", "item"):
@@ -126,7 +128,7 @@ def read_items(source: Any, **options: Any) -> tuple[pl.Series, pl.Series | None
     ids = table.id_column(key)
     if ids.has_nulls():
         raise KonomiError(f"{table.where(ids.is_null().arg_true()[0])}: {key} is blank. Mend or remove the row.")
-    _, titles, attributes = item_columns(table, key, reading)
+    _, titles, attributes = item_columns(table, key, ids, reading)
     first = ids.is_first_distinct()
     return (
         ids.filter(first),

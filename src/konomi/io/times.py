@@ -1,5 +1,7 @@
 """Times as people write them, to microseconds since 1970. A time with no zone is taken as UTC."""
 
+import re
+
 import polars as pl
 
 from konomi.errors import KonomiError
@@ -20,6 +22,7 @@ _SPELLING = (
     r"(?:(?:t|[ ,]+(?:at )?)(?<hour>[0-9]{1,2})[:時](?<minute>[0-9]{2})分?(?::?(?<second>[0-9]{2}(?:[.,][0-9]+)?)秒?)?"
     r" *(?<half>[ap]m)?)? *(?:z|utc|gmt)? *(?:(?<sign>[+-])(?<zone_hour>[0-9]{1,2}):?(?<zone_minute>[0-9]{2})?)?$"
 )
+DAY_ZERO = r"(?:1899-12-3\d|1904-01-01) "  # where a workbook puts a time of day, in each of its date systems
 _NOT_A_TIME = "is not a time. Mend the row, give a pattern with --time-format, or do without by --time-column none."
 
 
@@ -37,8 +40,11 @@ def microseconds(column: pl.Series, time_format: str | None = None, where: Where
         raise KonomiError(f"{where(0)}: column {column.name} holds {column.dtype}, not times.")
     elif time_format and "%" in time_format:
         text = filled(column.cast(pl.String))
-        times = _by_pattern(text, time_format)
-        refuse(column, times.is_null() & text.is_not_null(), where, f"does not fit --time-format {time_format}.")
+        times = _by_pythons_pattern(text, time_format)
+        zones = " %Z reads only UTC and GMT, since other names are ambiguous; write an offset, for %z." * (
+            "%Z" in time_format
+        )
+        refuse(column, times.is_null() & text.is_not_null(), where, f"does not fit --time-format {time_format}.{zones}")
     elif column.dtype.is_numeric():
         times = _counted(column, time_format, where)
     else:
@@ -51,6 +57,18 @@ def _refuse_outside(column: pl.Series, values: pl.Series, least: float, most: fl
     low, high = extent(values)
     if low < least or high > most:
         refuse(column, ~values.cast(pl.Float64).is_between(least, most), where, _NOT_A_TIME)
+
+
+def _by_pythons_pattern(text: pl.Series, pattern: str) -> pl.Series:
+    """Polars' patterns are chrono's, in which %f counts nanoseconds and %Z skips any word."""
+    if found := re.search(r"%S([,:]?)%f", pattern):
+        clock = r"(:\d\d:\d\d)" if ":%S" in pattern else r"(\d{14}|[T ]\d{6})"
+        text = text.str.replace(clock + found[1] + r"(\d)", "${1}.${2}")
+        pattern = pattern.replace(found[0], "%S.%f")
+    if "%Z" in pattern:
+        text = text.str.replace("GMT", "UTC", literal=True)
+    ours = {".%f": "%.f", "%Z": "UTC", "%z": "%#z", "%%": "%%"}
+    return _by_pattern(text, re.sub(r"%%|\.%f|%[Zz]", lambda part: ours[part[0]], pattern))
 
 
 def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
@@ -73,13 +91,16 @@ def _counted(column: pl.Series, unit: str | None, where: Where) -> pl.Series:
                 times = _by_pattern(values.cast(pl.Int64).cast(pl.String), pattern)
                 if times.null_count() == values.null_count():
                     return times
-        unit = "s" if high < 1e11 else "ms" if high < 1e14 else "us" if high < 1e17 else "ns"
+        some = values.drop_nulls().gather_every(len(values) // 1000 + 1).sort()
+        usual = some[len(some) // 2] if len(some) else 0
+        unit = "s" if usual < 1e11 else "ms" if usual < 1e14 else "us" if usual < 1e17 else "ns"
         if 20_000 < low <= high < 80_000:
             unit = "excel"
         elif ordered and high < 1e8:
             refuse(column, values.is_not_null(), where, "has no marks between its parts. Give a pattern like %d%m%Y.")
-        elif low > 3e8 and high > 300 * low:
-            refuse(column, values < high / 300, where, "is in another unit than other times. Give all in one unit.")
+        elif usual > 3e8 and (high > 300 * usual or low < usual / 300):
+            odd = (values.cast(pl.Float64) > 300.0 * usual) | ((values > 3e8) & (values < usual / 300))
+            refuse(column, odd, where, "is in another unit than most times. Give all in one unit.")
     if unit == "ns":
         return values.cast(pl.Int64) // 1000
     scale = _UNITS[str(unit)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +27,8 @@ class Table:
     header: bool = True  # if not, the columns are called 1, 2, 3
     text: bool = False  # as typed in a file: ids are text, even where a column is held as integers
     titles: int = 0  # rows of text above the table
+    roles: dict[str, str] = field(default_factory=dict)  # columns whose role the file's form settles
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def head(self) -> pl.DataFrame:

@@ -28,7 +28,10 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 def utf8(name: str, data: bytes, encoding: str | None) -> bytes:
     """The text of a file as UTF-8 with no byte-order mark."""
     if encoding is None and data[:4096].count(0) > len(data[:4096]) // 10:
-        raise KonomiError(f"{name} is a binary file, not a table. If it is UTF-16 text, add --encoding utf-16.")
+        raise KonomiError(
+            f"{name} is a binary file, and not Parquet, a workbook, SQLite, gzip or zip. "
+            "If it is UTF-16 text, add --encoding utf-16."
+        )
     if encoding is not None or not data.isascii():
         try:
             data = data.decode(encoding or "utf-8").encode()
@@ -42,6 +45,10 @@ def utf8(name: str, data: bytes, encoding: str | None) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
+def spelled_separator(reading: Reading) -> str | None:
+    return reading.separator and _SPELLED.get(reading.separator, reading.separator)
+
+
 def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: bool = False) -> Table:
     """The table in UTF-8 text. With `lone_column`, whole lines are its one column unless they are plainly a table."""
     if not data or data.isspace():
@@ -50,7 +57,7 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
         raise KonomiError(f"{name} is empty.")
     if data.startswith(b"```"):  # pasted with its code fence
         data = re.sub(rb"(?m)^```\w*", b"", data)
-    separator, skipped = reading.separator and _SPELLED.get(reading.separator, reading.separator), 0
+    separator, skipped = spelled_separator(reading), 0
     if told := re.match(rb'"?sep=([ -~\t])"?[,;\t]*(\r\n?|\n)', data):
         separator, skipped, data = separator or told[1].decode(), 1, data[told.end() :]
     end = _LINE_END.search(data, 1 << 17)

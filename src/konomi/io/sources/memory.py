@@ -7,7 +7,9 @@ import polars as pl
 
 from konomi.errors import KonomiError
 from konomi.io.options import Reading
+from konomi.io.sources.arrow import plain
 from konomi.io.sources.base import Table, distinct_names, readable
+from konomi.io.sources.records import column_of
 
 
 def read_in_memory(source: Any, reading: Reading) -> Table:
@@ -30,7 +32,7 @@ def read_in_memory(source: Any, reading: Reading) -> Table:
                 f"Cannot read a {type(source).__name__}. "
                 "Give a path, a pandas, Polars or Arrow table, or a SciPy matrix."
             )
-    return Table("the table", frame.lazy())
+        return Table("the table", plain(frame.lazy()))
 
 
 def _from_pandas(table: Any, reading: Reading) -> pl.DataFrame:
@@ -42,16 +44,18 @@ def _from_pandas(table: Any, reading: Reading) -> pl.DataFrame:
     columns = []
     for number, name in enumerate(distinct_names([str(label) for label in table.columns])):
         column = table.iloc[:, number]
-        if zone := getattr(column.dtype, "tz", None):
-            utc = pl.Series(name, column.dt.tz_convert(None).to_numpy().astype("M8[us]")).dt.replace_time_zone("UTC")
-            columns.append(utc.dt.convert_time_zone(getattr(zone, "key", None) or getattr(zone, "zone", "UTC")))
+        if type(column.dtype).__name__ == "PeriodDtype":
+            column = column.dt.to_timestamp()
+        if getattr(column.dtype, "tz", None):
+            utc = column.dt.tz_convert(None).to_numpy().astype("M8[us]")
+            columns.append(pl.Series(name, utc).dt.replace_time_zone("UTC"))
         elif isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
             values = column.to_numpy()
-            columns.append(pl.Series(name, values.astype("M8[us]") if values.dtype.kind == "M" else values))
+            columns.append(
+                pl.Series(name, values.astype(f"{values.dtype.kind}8[us]") if values.dtype.kind in "Mm" else values)
+            )
         else:
             objects = column.astype(object).where(column.notna(), None).tolist()
             converted = pl.Series(name, objects, strict=False)
-            if converted.dtype == pl.Object:  # such as UUIDs from a database
-                converted = pl.Series(name, [None if one is None else str(one) for one in objects])
-            columns.append(converted)
+            columns.append(column_of(name, objects) if converted.dtype == pl.Object else converted)  # such as UUIDs
     return pl.DataFrame(columns)

@@ -7,6 +7,7 @@ import polars as pl
 
 from konomi.errors import KonomiError, to_install
 from konomi.io import limits
+from konomi.io.sources.arrow import plain
 from konomi.io.sources.base import Table
 from konomi.io.sources.paths import Node
 
@@ -28,4 +29,4 @@ def read_delta(name: str, folder: Node) -> Table:
 
 def _checked(name: str, frame: pl.LazyFrame) -> Table:
     limits.check_shape(name, frame.select(pl.len()).collect().item(), len(frame.collect_schema()))
-    return Table(name, frame)
+    return Table(name, plain(frame))

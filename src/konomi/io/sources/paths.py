@@ -9,6 +9,7 @@ from typing import Any
 
 from konomi.errors import KonomiError
 from konomi.io import limits
+from konomi.io.addresses import without_password
 from konomi.io.sources.base import readable
 
 Node = Path | zipfile.Path  # a file or a folder, on disk or in an archive
@@ -23,11 +24,11 @@ def is_path(source: object) -> bool:
 def locate(source: Any) -> Node:
     """The file or folder at a path. A zip counts as a folder, and a folder that only wraps another as that one."""
     node = source if isinstance(source, zipfile.Path) else Path(os.path.expanduser(source))
-    with readable(str(source)):
+    with readable(shown := without_password(source)):
         if source == "" or not node.exists():
             beside = os.listdir(node.parent) if isinstance(node, Path) and node.parent.is_dir() else []
             hint = "".join(f" Did you mean {near}?" for near in get_close_matches(node.name, beside, n=1))
-            raise KonomiError(f"There is no file or folder {source}.{hint}")
+            raise KonomiError(f"There is no file or folder {shown}.{hint}")
         if isinstance(node, Path) and node.is_file() and starts_with(node, b"PK\x03\x04"):
             archive = zipfile.ZipFile(node)
             node = node if is_workbook(archive) else zipfile.Path(archive)
