@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import konomi
 from konomi import KonomiError
 from konomi.data.interactions import LeftOut
-from konomi.data.times import STEP
 from konomi.data.summary import facts, summarize
+from konomi.data.times import STEP
 from konomi.io.events import cancelled
 from konomi.io.load import given_test, load_test
 

@@ -9,13 +9,13 @@ import polars as pl
 from konomi.data import extremes
 from konomi.data.ids import index, positions
 from konomi.data.interactions import Interactions, LeftOut
+from konomi.data.times import NO_TIME
 from konomi.errors import KonomiError
 from konomi.io import events, limits, names
 from konomi.io.kinds import kind_of
 from konomi.io.options import Reading
 from konomi.io.remarks import on_extremes
 from konomi.io.rows import Rows
-from konomi.data.times import NO_TIME
 from konomi.text import count, series
 
 

@@ -10,7 +10,6 @@ import polars as pl
 
 from konomi.data.ids import positions
 from konomi.data.interactions import Interactions
-from konomi.data.times import STEP
 from konomi.errors import KonomiError
 from konomi.io import movielens, plausibility
 from konomi.io.addresses import scheme_of, without_password

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from konomi.data.extremes import crawlers
+from konomi.data.times import NO_TIME
 from konomi.errors import KonomiError
 from konomi.io import names
 from konomi.io.options import Reading
 from konomi.io.rows import Rows
-from konomi.data.times import NO_TIME
 from konomi.io.sources.base import Table
 
 FEWEST_ROWS = 100
