@@ -16,15 +16,16 @@ from konomi.recommender.request import Request
 from konomi.server import schemas
 
 Answer = dict[str, Any]
-# A list that takes less is made on the event loop, where it saves the 35 µs of a thread and holds up little.
-_QUICK_SECONDS = 0.001
+# A model whose dearest list takes less answers small requests on the event loop. A thread adds 35 µs of CPU time to a
+# lone request, and under load, as threads pass the GIL around, about doubles that of a list with fresh events.
+_QUICK_SECONDS = 0.003
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
     model: Recommender
     info: dict[str, Any]
-    quick: bool = False  # a known user's plain list takes under _QUICK_SECONDS
+    quick: bool = False
     # From the store:
     histories: Histories | None = None  # of this request's users, in place of the model's own
     available: np.ndarray | None = None  # bool per item
@@ -38,8 +39,9 @@ class Answers:
         last_time = pl.Series([histories.end]).cast(pl.Datetime("us", "UTC"))[0].isoformat() if dated else None
         answers = cls(model, info | {"trained_at": model.trained_at, "log_last_time": last_time})
         busiest = model.user_ids[int(histories.queries.matrix.lengths.argmax())]
-        answers._warm(busiest)
-        return replace(answers, quick=min(answers._seconds(busiest) for _ in range(3)) < _QUICK_SECONDS)
+        item = model.catalog.id_list[model.ranker.by_popularity[0]]
+        answers._warm(busiest, item)
+        return replace(answers, quick=min(answers._seconds(busiest, item) for _ in range(3)) < _QUICK_SECONDS)
 
     def info_now(self) -> Answer:
         trained_at = self.model.trained_at
@@ -113,8 +115,7 @@ class Answers:
         allowed = self.available if request.rules.allowed is None else self.available & request.rules.allowed
         return replace(request, rules=replace(request.rules, allowed=allowed))
 
-    def _warm(self, user: Any) -> None:
-        item = self.model.catalog.id_list[self.model.ranker.by_popularity[0]]
+    def _warm(self, user: Any, item: Any) -> None:
         # Not validated: the log's own ids may be longer than a request's.
         event = schemas.Event.model_construct(item_id=item, timestamp=datetime.now(UTC))
         self.one_list(schemas.OneList.model_construct(user=user, history=[event, item], k=2, explain=True))
@@ -125,9 +126,9 @@ class Answers:
             pairs = [schemas.Pair.model_construct(user_id=each, item_id=item) for each in (user, None)]
             self.ratings(schemas.Pairs.model_construct(pairs=pairs))
 
-    def _seconds(self, user: Any) -> float:
+    def _seconds(self, user: Any, item: Any) -> float:
         started = time.perf_counter()
-        self.for_user(user, 10)
+        self.model.answer(self._request([user], history=[item])).records()
         return time.perf_counter() - started
 
 

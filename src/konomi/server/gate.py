@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from konomi.server import metrics
 from konomi.server.access import Access
-from konomi.server.schemas import MAX_ID, MAX_K
-from konomi.server.service import Service
+from konomi.server.schemas import MAX_ID, MAX_K, SMALL
+from konomi.server.service import Service, Size
 from konomi.server.uploads import Uploads
 
 _PLAIN_QUERY = re.compile(rb"(?:k=(\d{1,4})&)?user=([^&]{1,%d})(?:&k=(\d{1,4}))?" % MAX_ID)
@@ -53,7 +53,8 @@ class Gate:
                     await self.app(scope, read, reply)
             elif path == "/recommend" and (asked := _plain(scope["query_string"])):
                 user, k = asked
-                body = await self.service.answer(receive, lambda answers: answers.for_user(user, k), [user], "plain")
+                size: Size = "small" if k <= SMALL else "single"
+                body = await self.service.answer(receive, lambda answers: answers.for_user(user, k), [user], size)
                 await _json(reply, 200, body)
             else:
                 await self.app(scope, receive, reply)

@@ -51,6 +51,11 @@ class Live:
         """These users' events after a sequence number, with `changes` brought up to date; None if the store is down."""
         if "reads" in self._failing and self._reads:  # one request at a time waits to find out whether it is back
             return None
+        if self.store.is_local and len(user_ids) <= 1 and self.up:  # this never waits, and a thread would cost more
+            with suppress(StoreDown):
+                revision, events = self.store.fresh(user_ids, after)
+                if revision <= self.changes.revision:
+                    return events
         self._reads += 1
         try:
             return await self._ask("reads", lambda: self._read(user_ids, after))

@@ -27,6 +27,7 @@ MAX_EXPLAINED_K = 100
 MAX_WRITTEN = 10_000  # events or items
 MAX_STORED_ID = 500  # characters, which PostgreSQL can index even at four bytes each
 MAX_DESCRIPTION = 20_000  # characters, of an item's attribute
+SMALL = 100  # items or events: a request that names no more costs about as much as a plain list
 
 Text = Annotated[str, Field(max_length=MAX_ID)]
 Id = Annotated[Text | StrictInt, Field(union_mode="left_to_right")]
@@ -117,6 +118,11 @@ class OneList(Filtered):
     @property
     def user_ids(self) -> list[Any]:
         return [] if self.user is None else [self.user]
+
+    @property
+    def is_small(self) -> bool:
+        named = sum(len(each or ()) for each in (self.history, self.only, self.exclude))
+        return not self.explain and self.k <= SMALL and named <= SMALL and len(self.where or ()) <= 3
 
 
 class ManyLists(Filtered):

@@ -12,9 +12,10 @@ from konomi.server.answers import Answer, Answers
 from konomi.server.lanes import Lanes
 from konomi.server.live import Live
 from konomi.server.overlay import Overlay
+from konomi.server.schemas import SMALL
 from konomi.server.watch import Watch
 
-Size = Literal["plain", "single", "bulk"]  # plain is one user's list with no options
+Size = Literal["small", "single", "bulk"]
 
 
 class Service:
@@ -31,7 +32,7 @@ class Service:
         lane = self.lanes.bulk if size == "bulk" else self.lanes.single
         if self.live is None:
             answers = self.models.current
-            if size == "plain" and answers.quick:
+            if size == "small" and answers.quick:
                 return _encoded(work(answers))
             return await lane.run(receive, lambda: _encoded(work(answers)))
 
@@ -44,7 +45,7 @@ class Service:
             answer = work(overlay.answers(changes, user_ids, events or []))
             return _encoded(answer | {"stale": True} if events is None else answer)
 
-        if size == "plain" and overlay.loaded.quick and not events and overlay.has(changes):
+        if size == "small" and overlay.loaded.quick and len(events or []) <= SMALL and overlay.has(changes):
             return with_store()
         return await lane.run(receive, with_store)
 

@@ -94,7 +94,8 @@ class Store:
 
     def __init__(self, address: str) -> None:
         url = _url(address)
-        self.name = url.set(query={}).render_as_string() if url.drivername != "sqlite" else address
+        self.is_local = url.drivername == "sqlite"
+        self.name = address if self.is_local else url.set(query={}).render_as_string()
         try:
             self._writer = _engine(url, pool_size=1)
             self._reader = _engine(url, pool_size=READERS, isolation_level="AUTOCOMMIT")

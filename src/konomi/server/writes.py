@@ -15,7 +15,6 @@ from konomi.server.service import Service
 from konomi.server.store import Event
 
 _EARLIEST, _LATEST = (microseconds(datetime(year, 1, 1)) for year in (1700, 2201))
-_FEW = 50  # events, which are checked on the event loop
 
 
 def routes(service: Service, live: Live) -> APIRouter:
@@ -32,7 +31,8 @@ def routes(service: Service, live: Live) -> APIRouter:
             read_events(answers.model, events)
             return events
 
-        events = checked() if len(asked.events) <= _FEW else await service.lanes.single.run(request.receive, checked)
+        small = len(asked.events) <= schemas.SMALL
+        events = checked() if small else await service.lanes.single.run(request.receive, checked)
         stored = await live.add_events(events)
         return schemas.EventsAnswer(stored=stored, duplicates=len(events) - stored)
 
