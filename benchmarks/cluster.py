@@ -13,8 +13,10 @@ from distributed import get_task_stream
 from harness import header, row
 
 import konomi
+from konomi.evaluation.cache import SplitKey, ValidationKey
 from konomi.evaluation.splits import Split
-from konomi.experiments import cluster, jobs
+from konomi.execution import cluster, jobs
+from konomi.experiments.config import Config, Experiment
 
 MODELS = ["item-knn", "user-knn", "ials", "ease"]
 
@@ -33,10 +35,12 @@ def timed(log, client, samples):
     return table, clock, [span["stop"] - span["start"] for span in spans], cpu
 
 
-def cutting(bench):
-    """The peak bytes of cutting a test task and its validation from the log."""
+def cutting(workspace):
+    """The peak bytes of cutting a test fold and its validation from the log."""
     tracemalloc.start()
-    bench.task(jobs.Part(0, split=Split("last", 0.2, 10), validation=Split("last", 0.2, 10)))
+    test = SplitKey(0, Split("last", 0.2, 10))
+    for key in (test, ValidationKey(0, test.question, test)):
+        workspace.cache.fold(key)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
@@ -48,8 +52,8 @@ def costs(log, client, count=300):
         work()
         return time.perf_counter() - started
 
-    nothing, sent = jobs.Job(lambda bench: None), len(cloudpickle.dumps(log))
-    with jobs.executor(jobs.Bench(log, None, None, False, 1), client) as executor:
+    nothing, sent = jobs.Job(lambda workspace: None), len(cloudpickle.dumps(log))
+    with Experiment.of(log, Config.of(log, {"cluster": client, "threads": 1})).executor() as executor:
         [peak] = executor.map([jobs.Job(cutting)])
         alone = sorted(seconds(partial(executor.map, [nothing])) for _ in range(51))[25]
         together = seconds(partial(executor.map, [nothing] * count)) / count

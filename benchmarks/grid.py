@@ -15,9 +15,10 @@ import surprise
 from harness import HERE, K, header, row
 
 import konomi
+from konomi.evaluation.cache import SplitCache, SplitKey
 from konomi.evaluation.cohorts import Cohort
+from konomi.evaluation.dataset import Dataset
 from konomi.evaluation.splits import Split
-from konomi.evaluation.task import Task
 
 EXAMPLE = runpy.run_path(str(HERE.parent / "examples" / "movielens.py"))
 MODELS, PROTOCOL = EXAMPLE["AS_INTENDED"], EXAMPLE["PROTOCOL"]
@@ -59,18 +60,17 @@ def main():
     grid()
     ours, theirs = np.median([timed(grid)[1] for _ in range(3)]), 0.0
     header("Cohort", "Surprise", "Fit", f"Lists (scaled from up to {options.sample} users)")
+    cache = SplitCache(Dataset.of(log, liked=PROTOCOL["liked"]))
     for cohort in cohorts:
-        task = Task.of(
-            *Split.parse(PROTOCOL["split"]).apply(Cohort.parse(cohort).of(log, 0), 0), PROTOCOL["liked"], False
-        )
-        matrix, users = task.train.matrix, task.users[task.judged(for_ratings=False)]
+        fold = cache.fold(SplitKey(0, Split.parse(PROTOCOL["split"]), Cohort.parse(cohort)))
+        matrix, users = fold.train.matrix, fold.users[fold.judged(for_ratings=False)]
         cells = zip(matrix.rows.tolist(), matrix.indices.tolist(), matrix.data.tolist(), strict=True)
         reader = surprise.Reader(rating_scale=log.scale)
         rows = surprise.Dataset(reader).construct_trainset([(*cell, None) for cell in cells])
         sample = np.random.default_rng(0).permutation(users)[: options.sample]
         for label in ("default kNN", "changed kNN", "MF"):
             fitted, fit = timed(twin(MODELS[label]).fit, rows)
-            rank = timed(lists, fitted, task.train, MODELS[label].min_item_count, sample)[1] * len(users) / len(sample)
+            rank = timed(lists, fitted, fold.train, MODELS[label].min_item_count, sample)[1] * len(users) / len(sample)
             theirs += fit + rank
             row(cohort, label, f"{fit:.2f} s", f"{rank:.1f} s")
     print(f"\nSurprise: {theirs:.1f} s, with lists scaled. konomi: {ours:.2f} s (median of 3). {theirs / ours:.0f}x.")

@@ -13,7 +13,8 @@ import psutil
 from harness import header, row
 
 import konomi
-from konomi.recommender.prepare import training
+from konomi.evaluation.cache import SplitCache
+from konomi.evaluation.dataset import Dataset
 
 SHAPES = {
     "tiny": (40, 30, 400, "ratings"),
@@ -41,6 +42,10 @@ def peak():
     done.set()
     watcher.join()
     grown.append(max(sizes) - sizes[0])
+
+
+def training(log, repeats):
+    return SplitCache(Dataset.of(log, repeats=repeats)).training(None)
 
 
 def timed(work):
@@ -84,7 +89,7 @@ def main():
             *sizes, kind = SHAPES[shape]
             log = konomi.generate(*sizes, kind=kind)
             for name in options.models:
-                declared, rows = konomi.models.REGISTRY[name], training(log, None, name == "buy-again")
+                declared, rows = konomi.models.REGISTRY[name], training(log, name == "buy-again")
                 model = declared(**{key: value for key, value in SETTINGS.items() if key in declared.model_fields})
                 if name == "blend":
                     members = konomi.models.IALS(epochs=3), konomi.models.RP3Beta(), konomi.models.NextItem()
@@ -92,7 +97,7 @@ def main():
                 if not model.unsuited(rows):
                     if options.memory:
                         model.fit(
-                            training(konomi.generate(*SHAPES["tiny"][:3], kind=kind), None, True),
+                            training(konomi.generate(*SHAPES["tiny"][:3], kind=kind), True),
                             konomi.models.Context(np.random.default_rng(0)),
                         )
                     row(

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import altair as alt
+import numpy as np
 import polars as pl
 
 import konomi
@@ -24,12 +25,13 @@ FLOOR = 10
 class SameFloorFM(FM):
     """`fm` lets any item with attributes into a list. Here it must clear the floor, like the models beside it."""
 
-    def describes(self, train):
-        return False
+    def described(self, train):
+        return np.zeros(train.n_items, bool)
 
 
 def without_rare_items(train):
-    return replace(train, matrix=train.matrix.where(train.counts[train.matrix.indices] >= FLOOR), times=None)
+    matrix = train.matrix.where(train.counts[train.matrix.indices] >= FLOOR)
+    return replace(train, queries=replace(train.queries, matrix=matrix, times=None))
 
 
 class PrunedMF(MF):

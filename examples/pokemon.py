@@ -17,13 +17,13 @@ import konomi
 
 MODELS = {
     "item mean": "top-rated:shrinkage=0",
-    "nmf, zero-filled": "nmf:factors=5,missing=zero",
     "pca": "pca",
     "nmf, 5 factors": "nmf:factors=5",
     "nmf": "nmf",
     "ncf": "ncf",
     "mf": "mf:factors=5,epochs=300,learning_rate=0.02,l2=0.05",
 }
+ZERO_FILLED = "nmf:factors=5,missing=zero"
 
 
 def read(folder):
@@ -54,6 +54,14 @@ def logs(grid, stats):
         konomi.load(pl.DataFrame({"user_id": trainers[j], "item_id": names[i], "rating": ratings[i, j]}), items=items)
         for i, j in (observed.nonzero(), (~observed).nonzero())
     ]
+
+
+def zero_filled_error(observed, hidden):
+    """The article reads this model's scores as ratings. konomi does not, since the zeros drag them down."""
+    scores = konomi.train(observed, ZERO_FILLED).recommend(k=len(observed.item_ids))
+    cells = {"user_id": hidden.user_ids.gather(hidden.users), "item_id": hidden.item_ids.gather(hidden.items)}
+    cells = pl.DataFrame(cells | {"rating": hidden.values}).join(scores, ["user_id", "item_id"])
+    return cells.select((pl.col("score").clip(*observed.scale) - pl.col("rating")).pow(2).mean().sqrt()).item()
 
 
 def show(title, table):
@@ -100,6 +108,7 @@ def main():
     errors = result.table.filter(pl.col("model").is_in(list(MODELS.values())), metric="rmse")
     errors = errors.with_columns(pl.col("model").replace({spec: label for label, spec in MODELS.items()}))
     show("RMSE on the hidden cells", errors.select("model", pl.col("value").alias("RMSE"), "low", "high"))
+    print(f"\nThe article's NMF fills the gaps with zeros, and has RMSE {zero_filled_error(observed, hidden):.3f}.")
     for run in result.cohorts[0].runs:
         if run.problem:
             print(f"\n{run.name} {run.problem}.")

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 import konomi
 from konomi.evaluation.cache import SplitCache, SplitKey
 from konomi.evaluation.dataset import Dataset
+from konomi.evaluation.folds import Fold
 from konomi.evaluation.splits import Split
 from konomi.execution.jobs import Workspace
 from konomi.kernels.csr import Csr
@@ -113,6 +114,12 @@ def until(condition, seconds=120):
     return found
 
 
+def environment(*paths):
+    """For a program of its own, which can then import this module and anything in `paths`."""
+    paths = [*paths, Path(__file__).parent, *filter(None, [os.environ.get("PYTHONPATH")])]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+
+
 def training(log, repeats=False):
     """A whole log as a model gets it."""
     return prepare.training(prepare.compact(log), log.scale, log.liked(), repeats)
@@ -120,6 +127,11 @@ def training(log, repeats=False):
 
 def fold(log, split, seed=0, repeats=False):
     return SplitCache(Dataset.of(log, repeats=repeats)).fold(SplitKey(seed, Split.parse(split)))
+
+
+def fold_of(train, test, repeats=False):
+    """The fold of two sides that were cut from one log."""
+    return Fold.of(Dataset.of(train, repeats=repeats), train, test, Split("random", 0.2), uncut=len(train))
 
 
 def fit(model, rows, threads=1, free_memory=2**40):

@@ -1,7 +1,7 @@
 """Write the model files that every later konomi must open: one per scorer, from generated data, with its answers.
 
-Run it after adding a scorer. It adds what is missing; `--afresh` remakes all, which is only right before a release
-has shipped this version of the format.
+Run it after adding a scorer. It adds what is missing to the folder of the current format, and never touches that of an
+earlier one. `--afresh` remakes the current folder, which is only right until a release has shipped that format.
 """
 
 import json
@@ -10,8 +10,10 @@ import sys
 from pathlib import Path
 
 import konomi
+from konomi.recommender.tensors import VERSION
 
-FOLDER = Path(__file__).parent / "recommender" / "version-1"
+ROOT = Path(__file__).parent / "recommender"
+FOLDER = ROOT / f"version-{VERSION}"
 
 
 def answers(model):
@@ -29,6 +31,7 @@ def main():
 
     if "--afresh" in sys.argv:
         shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(exist_ok=True)
     for name in SPECS:
         path = FOLDER / f"{type(trained(name).ranker.scorer).__name__}.konomi"
         if not path.exists():

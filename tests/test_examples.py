@@ -58,13 +58,22 @@ def test_movielens_10m_works_with_its_real_films_and_tags(run, tmp_path, real_da
 
 def test_pokemon_runs_on_generated_data(run, tmp_path):
     printed = run("pokemon.py", "--chart", tmp_path / "chart.svg")
-    assert figures(printed, "nmf")[0] < figures(printed, "item mean")[0] < figures(printed, "nmf, zero-filled")[0]
+    assert (
+        figures(printed, "nmf")[0]
+        < figures(printed, "item mean")[0]
+        < float(re.search(r"has RMSE (\d\.\d+)", printed)[1])
+    )
     assert "Best unrated for Trainer 2" in printed and "true stats" in (tmp_path / "chart.svg").read_text("utf-8")
 
 
 def test_pokemon_reproduces_the_articles_values(run, real_data):
     printed = run("pokemon.py", real_data / "pokemon")
-    assert figures(printed, "pca")[0] == 0.591 and "0.508967784318" in printed and "ミュウツー 4.56" in printed
+    assert (
+        figures(printed, "pca")[0] == 0.591
+        and "0.508967784318" in printed
+        and "RMSE 2.091" in printed
+        and "ミュウツー 4.56" in printed
+    )
 
 
 @pytest.mark.parametrize("name", ["movielens.py", "pokemon.py"])

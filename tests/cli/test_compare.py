@@ -92,7 +92,7 @@ def test_models_describes_every_model_in_80_columns(konomi):
 def test_ctrl_c_prints_the_models_that_have_finished(tmp_path):
     script = "import konomi.cli, made_up; konomi.models.REGISTRY['waiting'] = made_up.Waiting; konomi.cli.main()"
     command = [sys.executable, "-c", script, *QUICK, "--model", "ease", "--model", "waiting:folder=.", "--json"]
-    environment = os.environ | {"PYTHONPATH": str(Path(made_up.__file__).parent)}
+    environment = made_up.environment()
     with subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=-1, stderr=-1, text=True) as program:
         made_up.until(lambda: list(tmp_path.glob("*.started")))
         program.send_signal(signal.SIGINT)

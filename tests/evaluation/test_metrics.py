@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import konomi
 from konomi import KonomiError
-from konomi.evaluation import judge, metrics
+from konomi.evaluation import evaluate, metrics
 from konomi.evaluation.metrics import Metric
 
 
@@ -22,7 +22,7 @@ def test_ranking_metrics_agree_with_trec_eval(rng, k):
     truth = {str(user): {str(item): 1 for item in np.flatnonzero(row)} for user, row in enumerate(liked)}
     run = {str(user): {str(item): float(k - at) for at, item in enumerate(row)} for user, row in enumerate(lists)}
     expected = pytrec_eval.RelevanceEvaluator(truth, set(names.values())).evaluate(run)
-    hits = judge.hits(made_up.sparse(liked), np.arange(8), lists)
+    hits = evaluate.hits(made_up.sparse(liked), np.arange(8), lists)
     for ours, theirs in names.items():
         divisor = np.minimum(sizes, k) / sizes if ours == "map" else 1  # trec_eval divides by all that is relevant
         found = metrics.RANKING[ours](hits, sizes, k) * divisor
@@ -70,7 +70,7 @@ def test_errors_are_over_rows_and_not_over_users():
     assert [made_up.figures(result, name)["top-rated"] for name in ("rmse", "mae")] == [2, 1]
 
 
-@pytest.mark.parametrize("spec", ["ndgc", "ndcg@0", "ndcg@", "ndcg@x", "ndcg@10001", "rmse@5", "coverage@10", ""])
+@pytest.mark.parametrize("spec", ["ndgc", "ndcg@0", "ndcg@", "ndcg@x", "ndcg@10001", "rmse@5", ""])
 def test_a_bad_metric_is_a_message(spec):
-    with pytest.raises(KonomiError, match=r"metric|no value per user"):
+    with pytest.raises(KonomiError, match="metric"):
         Metric.parse(spec)

@@ -11,10 +11,9 @@ from made_up import rows
 
 import konomi
 from konomi import KonomiError
-from konomi.evaluation import protocol
+from konomi.evaluation import questions
 from konomi.evaluation.cohorts import Cohort
 from konomi.evaluation.splits import Split
-from konomi.evaluation.task import Task
 
 SPLITS = ["time:0.2", "time:2020-09-13T12:26:55", "last:3", "last:10,share=0.2", "random:0.2", "folds:3"]
 kinds = st.sampled_from(["ratings", "events"])
@@ -36,13 +35,13 @@ def pairs(log):
     return {row[:2] for row in rows(log)}
 
 
-@pytest.mark.parametrize("spec", SPLITS)
+@pytest.mark.parametrize("spec", [*SPLITS, "leave-one-out"])
 @given(made_up.rngs, kinds, st.booleans())
 def test_every_row_is_on_one_side_and_accounted_for(spec, rng, kind, repeats):
     train, test = cut(spec, log := messy(rng, kind), repeats=repeats)
     assert sorted(rows(train) + rows(test)) == rows(log)
-    accounts = Task.of(train, test, None, repeats).accounts()
-    assert sum(list(accounts.values())[:5]) == len(log)
+    accounts = made_up.fold_of(train, test, repeats).accounts()
+    assert sum(list(accounts.values())[:7]) == len(log)
     assert accounts["training_rows"] == len(pairs(train))
     assert accounts["test_rows"] == len(pairs(test) if repeats else pairs(test) - pairs(train))
     users = sum(accounts[key] for key in ("tested_users", "users_with_nothing_liked", "untested_users"))
@@ -104,15 +103,15 @@ def test_among_equal_times_neither_file_order_nor_id_order_decides_what_is_last(
 def test_repeated_pairs_merge_within_their_side():
     columns = ["a"] * 5, list("xxxxy"), [2, 1, 5, 4, 3], [2, 1, 4, 3, 0]
     for kind, trained, tested in [("ratings", [2, 3], [5]), ("events", [3, 3], [9])]:
-        task = Task.of(*cut("last:2", made_up.log(*columns, kind=kind)), None, True)
-        assert (task.train.matrix.data.tolist(), task.test.data.tolist()) == (trained, tested)
+        fold = made_up.fold(made_up.log(*columns, kind=kind), "last:2", repeats=True)
+        assert (fold.train.matrix.data.tolist(), fold.test.data.tolist()) == (trained, tested)
 
 
 def test_tags_from_the_test_period_or_on_test_pairs_do_not_train():
     log = made_up.log(list("aabb"), list("xyxy"), [1, 5, 4, 2], [0, 9, 1, 2])
     tags = {"user": [0, 0, 1], "item": [0, 1, 0], "tag": ["early", "on a test pair", "late"]}
     log = replace(log, tags=pl.DataFrame(tags | {"time": log.times[[0, 0, 1]]}))
-    assert Task.of(*cut("time:0.25", log), None, False).log.tags["tag"].to_list() == ["early"]
+    assert made_up.fold(log, "time:0.25").log.tags["tag"].to_list() == ["early"]
 
 
 def test_auto_follows_the_log():
@@ -126,7 +125,7 @@ def test_auto_follows_the_log():
         (replace(small, times=0 * small.times), "random:0.2", "same time"),
         (once_each, "random:0.2", "no history is long enough"),
     ]:
-        chosen, reason = protocol.automatic(log, 0, 0)
+        chosen, reason = questions.automatic(log, 0, 0, replay=False)
         assert str(chosen) == split
         assert why in reason
 
@@ -134,11 +133,11 @@ def test_auto_follows_the_log():
 @pytest.mark.parametrize("spec", ["time:0.2", "last:3", "random:0.2"])
 def test_validation_is_of_the_same_kind_as_the_test_also_where_that_is_given(spec):
     split, log = Split.parse(spec), konomi.generate(100, 40, 2000)
-    assert next(protocol.validations(split)).kind == split.kind
-    assert protocol.resembling(Task.of(*split.apply(log, 0), None, False)).kind == split.kind
+    assert next(questions.validations(split)).kind == split.kind
+    assert questions.resembling(*split.apply(log, 0), replay=False).kind == split.kind
 
 
-@pytest.mark.parametrize("spec", [*SPLITS, "auto", "time:2024-06-01"])
+@pytest.mark.parametrize("spec", [*SPLITS, "auto", "time:2024-06-01", "leave-one-out", "last-basket", "new-items:0.2"])
 def test_a_split_is_written_as_it_was_read(spec):
     assert str(Split.parse(spec)) == spec
 
@@ -159,7 +158,7 @@ def test_a_bad_split_is_a_message(spec):
         ("time:2000-01-01", TEMPLATE, "no training rows"),
         ("last:5", TEMPLATE, "longest history has 1 row"),
         ("random:0.01", TEMPLATE, "only 12 rows"),
-        ("last:1", replace(TEMPLATE, times=None), "needs times"),
+        ("last:1", replace(TEMPLATE, times=None), "has no times"),
     ],
 )
 def test_a_split_that_cannot_work_says_why(spec, log, message):
@@ -171,7 +170,7 @@ def test_cohorts_take_whole_users():
     log = konomi.generate(100, 60, 2000)
     sizes = Counter(log.users)
     active, one, other, all_ = (
-        Counter(Cohort.parse(spec).of(log, seed).users)
+        Counter(log.users[Cohort.parse(spec).users(log, seed)[log.users]])
         for spec, seed in [("active:10", 0), ("random:10", 0), ("random:10", 1), ("random:999", 0)]
     )
     assert sorted(active.values()) == sorted(sizes.values())[-10:]

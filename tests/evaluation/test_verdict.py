@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pytest
 
-from konomi.evaluation import statistics
-from konomi.evaluation.judge import Tally
+from konomi.evaluation import bootstrap
+from konomi.evaluation.bootstrap import resample
+from konomi.evaluation.evaluate import UserMetric
 from konomi.evaluation.metrics import Metric
-from konomi.evaluation.statistics import resample
 from konomi.evaluation.verdict import decide
 from konomi.kernels.pool import serial_blas
 
@@ -18,7 +18,7 @@ NAMES = ["popular", "a", "b", "c", "d", "e"]
 
 @pytest.fixture
 def quickly(monkeypatch):
-    monkeypatch.setattr(statistics, "_DRAWS", 400)
+    monkeypatch.setattr(bootstrap, "_DRAWS", 400)
     with serial_blas():
         yield
 
@@ -26,12 +26,12 @@ def quickly(monkeypatch):
 def scores(rng, means, users):
     """Like nDCG: mostly 0, skewed, and alike across models since some users are easy."""
     ease = rng.beta(2, 2, users) * 2
-    return [Tally((rng.random(users) < 2 * mean * ease) * rng.random(users), np.ones(users)) for mean in means]
+    return [UserMetric((rng.random(users) < 2 * mean * ease) * rng.random(users), np.ones(users)) for mean in means]
 
 
 def verdict(means, users=3000, costs=(0, 2, 2, 2, 2, 2), seed=0):
-    tallies = scores(np.random.default_rng(seed), means, users)
-    return decide(NAMES[: len(means)], costs, "popular", resample(tallies, NDCG, seed), NDCG)
+    measured = scores(np.random.default_rng(seed), means, users)
+    return decide(NAMES[: len(means)], costs, "popular", resample(measured, NDCG, seed), NDCG, users)
 
 
 @pytest.mark.parametrize(("models", "users"), [(3, 40), (6, 200), (4, 900)])
@@ -49,7 +49,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100(quickly, users):
         ranked = resample(scores(rng, [0.15, 0.2], users), NDCG, seed)
         # A user's errors share a size, so treating rows as independent would give intervals that are too short.
         counts = rng.geometric(0.1, users)
-        errors = resample([Tally(rng.chisquare(counts) * rng.gamma(5, 0.2, users), counts * 1.0)], RMSE, seed)
+        errors = resample([UserMetric(rng.chisquare(counts) * rng.gamma(5, 0.2, users), counts * 1.0)], RMSE, seed)
         own, error = (np.array(each.intervals())[:, 0] for each in (ranked, errors))
         intervals = [(own, 0.15), (error, 1), (ranked.difference(1, 0), 0.05), (ranked.ratio(1, 0) or (0, 99), 4 / 3)]
         covered.append([low <= truth <= high for (low, high), truth in intervals])
@@ -96,14 +96,14 @@ def test_it_says_so_when_there_are_too_few_users(users):
 
 def test_the_lowest_error_wins():
     rng = np.random.default_rng(0)
-    tallies = [Tally(rng.chisquare(10, 5000) * rmse**2, np.full(5000, 10.0)) for rmse in (1, 0.8, 1.2)]
-    found = decide(["bias", "a", "b"], [0, 1, 1], "bias", resample(tallies, RMSE, 0), RMSE)
+    measured = [UserMetric(rng.chisquare(10, 5000) * rmse**2, np.full(5000, 10.0)) for rmse in (1, 0.8, 1.2)]
+    found = decide(["bias", "a", "b"], [0, 1, 1], "bias", resample(measured, RMSE, 0), RMSE, 5000)
     assert found.pick == "a"
     assert found.lift[1] < found.lift[0] == pytest.approx(0.2, abs=0.03)
 
 
 def test_a_baseline_alone_is_not_said_to_have_won():
-    alone = decide(NAMES[:1], [0], "popular", resample(scores(np.random.default_rng(0), [0.1], 500), NDCG, 0), NDCG)
+    alone = verdict([0.1], 500)
     assert "nothing was compared" in str(alone)
     assert alone.pick == "popular"
 

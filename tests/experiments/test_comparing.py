@@ -56,16 +56,6 @@ def test_file_order_is_no_signal_where_times_are_equal():
     assert result.verdict.startswith("Nothing beats popular")
 
 
-def test_what_is_measured_is_what_is_served():
-    train, test = Split("last", count=4).apply(EVENTS, 0)
-    liked = {row[:2] for row in made_up.rows(test)}
-    lists = konomi.train(train, "ease:l2=50").recommend(sorted({user for user, _ in liked}))
-    expected = np.mean([pair in liked for pair in lists.select("user_id", "item_id").rows()])
-    assert figures(konomi.compare(train, ["ease:l2=50"], test=test), "precision@10")["ease:l2=50"] == pytest.approx(
-        expected
-    )
-
-
 def test_too_few_users_give_no_winner():
     assert "too few users" in konomi.compare(LOG, ["ease"], cohorts=["active:12"], trials=0).verdict
 
@@ -93,7 +83,7 @@ def test_users_that_training_never_saw_get_the_fallback_and_a_line_of_their_own(
     assert result.cohorts[0].accounts["cold_users"] == runs(result)["random"].fallback_users == cold
     assert result.segments.filter(segment="0 (cold)")["value"].n_unique() == 1
     assert result.cohorts[0].verdict.users == len(set(test.users)) - cold
-    assert f"the {cold} users with no history" in result.verdict
+    assert f"include {cold} users with no history" in result.verdict
 
 
 def habits():
@@ -113,7 +103,7 @@ def test_with_repeats_buying_again_wins_and_a_hit_counts_once(split):
 
 
 def test_without_repeats_they_are_set_aside_and_counted():
-    result = konomi.compare(habits(), ["buy-again"], split="time:0.2", trials=0)
+    result = konomi.compare(habits(), ["buy-again"], split="time:0.2", repeats=False, trials=0)
     accounts = result.cohorts[0].accounts
     assert accounts["test_rows_set_aside"] == accounts["repeated_test_rows"] > 0
     assert "--repeats" in runs(result)["buy-again"].problem
@@ -208,6 +198,8 @@ STRANGERS = made_up.log(["x", "y"], [1, 2], [1, 5])
         (LOG, {"test": EVENTS}, "must agree"),
         (LOG, {"test": LOG, "split": "last:1"}, "not both"),
         (LOG.take(np.arange(99)), {"test": LOG.take(LOG.values < 3)}, "No test row is rated 4 or more"),
+        (LOG, {"metric": "coverage@10"}, "no value per user"),
+        (LOG, {"metrc": "rmse"}, "Did you mean metric"),
         (LOG, {"liked": 6}, "No rating reaches"),
         (LOG, {"liked": float("nan")}, "liked must be a number"),
         (LOG, {"trials": -1}, "trials must be"),

@@ -13,8 +13,8 @@ import konomi
 from konomi import KonomiError
 from konomi.cli import app
 from konomi.evaluation.metrics import Metric
-from konomi.experiments.axes import Axis, Thin
-from konomi.experiments.curves import Curves, Findings
+from konomi.experiments.study.curves import Curves, Findings
+from konomi.experiments.study.variables import Thin, Variable
 from konomi.models import Model, Popular
 from konomi.models.scorers.plain import Chart
 
@@ -64,7 +64,7 @@ class Fixed(Model):
     ],
 )
 def test_axes_can_be_spelled_many_ways(vary, name, values):
-    assert (str(Axis.parse(vary)), Axis.parse(vary).values) == (name, values)
+    assert (str(Variable.parse(vary)), Variable.parse(vary).values) == (name, values)
 
 
 @pytest.mark.parametrize(
@@ -114,9 +114,10 @@ def test_those_judged_are_among_the_users_at_every_size(log):
     assert {7, 250} < few < many
 
 
+@pytest.mark.parametrize("repeats", [False, True])
 @pytest.mark.parametrize("vary", ["history=8,15,25", "share=0.3,0.6,1", "users=30,50,all"])
-def test_a_model_that_ignores_its_training_scores_the_same_for_each_user_at_every_point(baskets, vary):
-    study = konomi.study(baskets, [Fixed], vary=vary, samples=2, split="time:0.2")
+def test_a_model_that_ignores_its_training_scores_the_same_for_each_user_at_every_point(baskets, vary, repeats):
+    study = konomi.study(baskets, [Fixed], vary=vary, samples=2, split="time:0.2", repeats=repeats)
     users = study.user_scores.filter(model="fixed").pivot("x", index="user_id", values="ndcg@10").drop("user_id")
     assert users.width == 3 and users.null_count().sum_horizontal().item() == 0
     assert users[:, 0].sum() > 0 and users[:, 0].equals(users[:, 1]) and users[:, 0].equals(users[:, 2])
@@ -186,7 +187,8 @@ def test_results_are_the_same_at_any_thread_count_and_on_a_cluster(log):
     distributed = pytest.importorskip("distributed")
     arguments = {"vary": "history=3,10", "samples": 2, "trials": 3}
     alone = konomi.study(log, ["item-knn"], threads=1, **arguments)
-    with distributed.Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+    private = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(n_workers=2, threads_per_worker=1, **private) as client:
         assert konomi.study(log, ["item-knn"], cluster=client, **arguments).table.equals(alone.table)
     assert konomi.study(log, ["item-knn"], threads=2, **arguments).table.equals(alone.table)
 
@@ -200,7 +202,7 @@ def simulated(rng, truth, by_sample, users=200, samples=5):
 
 
 def findings(curves):
-    return Findings(curves, Axis("history", (5, 10, 20, 50)), ["popular", "knn"], 0, [])
+    return Findings(curves, Variable("history", (5, 10, 20, 50)), ["popular", "knn"], 0, [])
 
 
 @pytest.mark.parametrize("by_sample", [0, 0.02, 0.1])

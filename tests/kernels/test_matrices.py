@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from made_up import cells, dense, rngs, sparse, widths
 from numpy.testing import assert_allclose, assert_array_equal
 
-from konomi.kernels import csr, inverse, mixing, products, simd, topk
+from konomi.kernels import csr, inverse, mixing, products, sequence, simd, topk
 
 
 @given(rngs, widths)
@@ -23,6 +23,34 @@ def test_a_sparse_matrix_behaves_as_its_dense_twin(rng, width):
     assert (matrix.find(np.full(width, -1), np.arange(width)) == -1).all()
     for wanted in ([3], [-1], [8, -1, 0, 8], []):
         assert_array_equal(dense(matrix.take(np.array(wanted, int))), np.vstack([twin, 0 * twin[0]])[wanted])
+
+
+@given(rngs, widths)
+def test_a_union_holds_the_sums_with_ascending_columns(rng, width):
+    left, right = cells(rng, 9, width), cells(rng, 9, width)
+    np.testing.assert_equal(sparse(left).union(sparse(right)), sparse(left + right))
+    np.testing.assert_equal(sparse(left).union(csr.Csr.empty(9)), sparse(left))
+
+
+@given(rngs, st.integers(0, 5), st.booleans())
+def test_runs_are_the_starts_of_some_rows(rng, count, shortened):
+    matrix, rows = sparse(cells(rng, 9, 8, 0.6)), rng.integers(-1, 9, count)
+    lengths = rng.integers(matrix.lengths[rows] + 1) if shortened else matrix.lengths[rows]
+    expected = [
+        range(matrix.indptr[row], matrix.indptr[row] + n * (row >= 0)) for row, n in zip(rows, lengths, strict=True)
+    ]
+    indptr, entries = csr.runs(matrix.indptr, rows, lengths if shortened else None)
+    assert np.diff(indptr).tolist() == [len(each) for each in expected]
+    assert np.arange(len(matrix.data))[entries].tolist() == [at for each in expected for at in each]
+
+
+@given(rngs, st.integers(0, 200), st.sampled_from(["none", "rising", "any"]))
+def test_rows_by_user_and_time_are_a_stable_sort(rng, size, clock):
+    users, times = rng.integers(7, size=(2, size))
+    times = {"none": None, "rising": np.sort(times), "any": times}[clock]
+    starts, order = sequence.by_user_and_time(users, 9, times)
+    assert_array_equal(order, np.lexsort([users] if times is None else [times, users]))
+    assert_array_equal(np.diff(starts), np.bincount(users, minlength=9))
 
 
 @given(rngs, st.integers(0, 200))

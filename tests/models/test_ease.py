@@ -1,3 +1,4 @@
+import made_up
 import numpy as np
 import pytest
 
@@ -9,8 +10,9 @@ import konomi
 @pytest.mark.parametrize(("dropout", "damping"), [(0, 0), (0.4, 0.6)])
 def test_the_weights_are_those_of_the_closed_form(shape, input, dropout, damping):
     model = konomi.models.EASE(l2=25, input=input, dropout=dropout, damping=damping)
-    ranker = konomi.train(konomi.generate(*shape, 4000), model).ranker
-    x = ranker.train.read(input).scipy().toarray()[:, ranker.scorer.covered].astype(float)
+    train = made_up.training(konomi.generate(*shape, 4000))
+    ranker = made_up.fit(model, train)
+    x = train.read(input).scipy().toarray()[:, ranker.scorer.covered].astype(float)
     shares = np.maximum(x.sum(axis=1), 1) ** -damping
     gram = x.T * (shares / np.average(shares, weights=x.sum(axis=1))) @ x
     p = np.linalg.inv(gram + np.diag(25 + gram.diagonal() * dropout / (1 - dropout)))

@@ -41,7 +41,7 @@ def test_ials_reaches_the_figures_of_rendle_and_others(real_data):
     lines = gzip.decompress((folder / "ml-1m.test.negative.gz").read_bytes()).decode().splitlines()
     tests = np.array([line.translate(str.maketrans("(),", "   ")).split() for line in lines], int)
     items = model.catalog.rows(tests[:, 1:].ravel()).reshape(len(tests), -1)
-    scores = model.ranker.scorer.score(model.ranker.histories.take(model.user_rows(tests[:, 0])))
+    scores = model.ranker.scorer.score(model.histories.queries.take(model.histories.rows(tests[:, 0].tolist())))
     scores = np.where(items >= 0, np.take_along_axis(scores, items, 1), 0)
     ranks = (scores > scores[:, :1]).sum(axis=1)
     assert np.mean(ranks < 10) == pytest.approx(0.722, abs=0.01)

@@ -13,9 +13,11 @@ def test_it_learns_tastes_on_any_scale_with_no_negative_factor(stretch, shift):
     assert model.ranker.scorer.vectors().min() >= 0
 
 
-def test_zero_filling_drags_estimates_down():
+def test_zero_filling_drags_scores_down_so_they_are_no_estimates():
     log, held = planted.split(planted.tastes())
-    assert konomi.train(log, "nmf:factors=3,missing=zero").predict(held.drop("rating"))["rating"].mean() < 2
+    model = konomi.train(log, "nmf:factors=3,missing=zero")
+    assert model.recommend(k=60)["score"].mean() < 2 < held["rating"].mean()
+    assert not model.info["estimates_ratings"]
 
 
 @pytest.mark.parametrize("missing", ["ignore", "zero"])
@@ -45,4 +47,4 @@ def test_it_matches_surprise_on_movielens(real_data):
 def test_on_pokemon_only_observed_cells_give_good_estimates(real_data):
     logs = planted.pokemon(real_data)
     assert planted.scored(*logs, "nmf") < 0.55
-    assert planted.scored(*logs, "nmf:factors=5,missing=zero") > 2
+    assert planted.scored(*logs, "nmf:factors=5,missing=zero") is None

@@ -14,7 +14,7 @@ def test_it_is_scikit_learns_pca_of_the_mean_shifted_matrix(shape):
     means = np.nanmean(ratings, axis=1, keepdims=True)
     oracle, model = PCA(4, svd_solver="full"), konomi.train(log, "pca:factors=4")
     expected = means + oracle.inverse_transform(oracle.fit_transform(np.nan_to_num(ratings - means)))
-    assert model.ranker.scorer.score(model.ranker.histories) == pytest.approx(expected.T, abs=1e-4)
+    assert model.ranker.scorer.score(model.histories.queries) == pytest.approx(expected.T, abs=1e-4)
     assert model.info["explained_variance"] == pytest.approx(oracle.explained_variance_ratio_.sum(), abs=1e-9)
 
 
@@ -37,7 +37,7 @@ def test_the_pokemon_reference_values(real_data):
         ("トレーナー2", "ミュウツー", 4.5389146),
         ("トレーナー3", "ドードリオ", 4.4449694),
     ]:
-        top, centre = model.recommend(trainer, 1), model.ranker.scorer.users[model.user_rows([trainer])[0], -2]
+        top, centre = model.recommend(trainer, 1), model.ranker.scorer.users[model.histories.rows([trainer])[0], -2]
         assert (top["item_id"].item(), top["score"].item() - centre) == (best, pytest.approx(without_centre, abs=1e-5))
     assert planted.scored(observed, hidden, "pca") == pytest.approx(0.591, abs=0.001)
     assert planted.scored(observed, hidden, "top-rated:shrinkage=0") == pytest.approx(0.638, abs=0.001)

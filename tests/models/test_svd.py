@@ -12,7 +12,7 @@ def test_scores_are_the_truncated_decomposition(shape, input):
     matrix = np.zeros(shape)
     matrix[log.users, log.items] = log.values if input == "ratings" else 1
     right, model = np.linalg.svd(matrix)[2][:4], konomi.train(log, f"svd:factors=4,input={input}")
-    assert model.ranker.scorer.score(model.ranker.histories) == pytest.approx(matrix @ right.T @ right, abs=1e-4)
+    assert model.ranker.scorer.score(model.histories.queries) == pytest.approx(matrix @ right.T @ right, abs=1e-4)
     trained, new = planted.as_newcomer(model, log)
     assert new == pytest.approx(trained, abs=1e-4)
     assert not model.info["estimates_ratings"]

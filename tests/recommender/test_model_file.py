@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 import safetensors.numpy
-from make_model_files import FOLDER, answers
+from make_model_files import ROOT, answers
 from shipped import every_model, log, trained
 
 import konomi
@@ -19,7 +19,7 @@ from konomi.models.scorers.base import Shape
 from konomi.recommender import modelfile, tensors
 from konomi.recommender.packing import scorer_classes
 
-RELEASED = sorted(FOLDER.glob("*.konomi"))
+RELEASED = sorted(ROOT.glob("version-*/*.konomi"))
 
 
 @pytest.fixture
@@ -52,8 +52,8 @@ def test_a_loaded_model_answers_as_the_trained_one(name, path):
         assert loaded.predict(pairs).equals(model.predict(pairs))
 
 
-@pytest.mark.parametrize("file", RELEASED, ids=lambda file: file.stem)
-def test_version_1_files_give_the_lists_they_always_gave(file):
+@pytest.mark.parametrize("file", RELEASED, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_released_files_give_the_lists_they_always_gave(file):
     found = answers(konomi.load_model(file))
     for question, rows in json.loads(file.with_suffix(".json").read_text()).items():
         scores = [row[1] for row in rows]
@@ -63,7 +63,14 @@ def test_version_1_files_give_the_lists_they_always_gave(file):
             assert near_tie or [got[0], *got[2:]] == [item, *rest]
 
 
-def test_every_scorer_has_a_version_1_file():
+@pytest.mark.parametrize("file", RELEASED, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_a_released_file_that_is_saved_again_gives_the_same_lists(file, path):
+    konomi.load_model(file).save(path)
+    assert tensors.read(path)[0] == tensors.VERSION
+    assert answers(konomi.load_model(path)) == answers(konomi.load_model(file))
+
+
+def test_every_scorer_has_a_released_file():
     held = {base for file in RELEASED for kind in within(konomi.load_model(file).ranker.scorer) for base in kind.mro()}
     missing = [name for name, kind in scorer_classes().items() if "." not in name and kind not in held]
     assert not missing, "run tests/make_model_files.py"
@@ -84,7 +91,7 @@ def test_it_is_an_ordinary_safetensors_file(path):
 @pytest.mark.parametrize("mapped", [False, True])
 def test_arrays_come_back_as_kernels_need_them(path, mapped):
     trained("user-knn").save(path)
-    for array in tensors.read(path, mapped).values():
+    for array in tensors.read(path, mapped)[1].values():
         assert array.flags.writeable and array.flags.c_contiguous and array.flags.aligned
 
 
@@ -163,9 +170,9 @@ def test_other_files_are_refused_with_the_cause(path, monkeypatch):
     safetensors.numpy.save_file({"weights": np.ones(3)}, path)
     refused(path, "not a konomi model file")
     with monkeypatch.context() as later:
-        later.setattr(tensors, "VERSION", 2)
+        later.setattr(tensors, "VERSION", 99)
         trained("popular").save(path, force=True)
-    refused(path, "version 2 .* Upgrade")
+    refused(path, "version 99 .* Upgrade")
 
 
 def put(at, value):
@@ -184,7 +191,11 @@ def put(at, value):
         ("ials", "histories.indices", lambda array: array[::-1], "out of order"),
         ("ials", "histories.indptr", put(3, 10**6), "points outside"),
         ("ials", "histories.data", put(0, np.nan), "not finite"),
-        ("ials", "times", lambda array: array[1:], "times do not match"),
+        ("ials", "times", lambda array: array[1:], "do not match their times"),
+        ("ials", "events.items", put(0, 30), "events do not match"),
+        ("ials", "events.indptr", put(3, 10**6), "events do not match"),
+        ("ials", "events.values", lambda array: array[1:], "wrong shape"),
+        ("ials", "popularity", put(0, np.nan), "not finite"),
         ("ials", "counts", put(0, -1), "counts do not match"),
         ("ials", "users", lambda array: array[:-9], "cannot be read"),
         ("ials", "users", lambda _: modelfile._parquet(pl.DataFrame({"id": [1] * 40})), "repeated"),
@@ -202,7 +213,7 @@ def put(at, value):
 )
 def test_unsound_arrays_are_refused_though_the_checksum_is_right(path, name, tensor, edit, words):
     trained(name).save(path)
-    arrays = tensors.read(path)
+    _, arrays = tensors.read(path)
     tensors.write(path, arrays | {tensor: edit(arrays[tensor])})
     refused(path, f"damaged: .*{words}")
 
@@ -221,7 +232,7 @@ def test_unsound_arrays_are_refused_though_the_checksum_is_right(path, name, ten
 )
 def test_unsound_plain_values_are_refused(path, key, value, words):
     trained("ease").save(path)
-    arrays = tensors.read(path)
+    _, arrays = tensors.read(path)
     manifest = json.loads(arrays["manifest"].tobytes())
     (manifest["scorer"] if key == "class" else manifest["scorer"]["fields"])[key] = value
     tensors.write(path, arrays | {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)})

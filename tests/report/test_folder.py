@@ -104,11 +104,11 @@ def test_a_run_that_fails_leaves_no_folder(run):
 
 
 def test_an_interrupted_comparison_writes_what_finished(run, monkeypatch):
-    def interrupted(*arguments, whole=compare.contest):
+    def interrupted(*arguments, whole=compare.select):
         yield next(whole(*arguments))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(compare, "contest", interrupted)
+    monkeypatch.setattr(compare, "select", interrupted)
     assert run(*QUICK)[0] == 130
     written = contents("konomi-results")
     assert b"Interrupted." in written["report.html"]

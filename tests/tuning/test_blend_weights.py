@@ -5,12 +5,12 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from konomi.evaluation.judge import Tally
+from konomi.evaluation.evaluate import UserMetric
 from konomi.evaluation.metrics import Metric
-from konomi.experiments import blending
-from konomi.experiments.tune import Tuned
-from konomi.experiments.weighing import Choices, Misses
 from konomi.models import Popular
+from konomi.tuning import blending
+from konomi.tuning.blend_weights import Choices, Misses
+from konomi.tuning.search import Tuned
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -39,6 +39,7 @@ def test_rating_weights_favour_the_member_that_misses_less():
 def test_a_blend_is_dropped_where_it_trails_by_more_than_a_standard_error(metric, sign, lead, kept):
     noise = np.resize([0.1, -0.1], 100)  # a standard error of 0.01
     blend, single = (
-        Tuned(Popular(), tally=Tally(sums, np.ones(100))) for sums in (0.5 + sign * lead + noise, np.full(100, 0.5))
+        Tuned(Popular(), scores=UserMetric(sums, np.ones(100)))
+        for sums in (0.5 + sign * lead + noise, np.full(100, 0.5))
     )
     assert blending._holds_its_own(blend, single, Metric(metric)) == kept

@@ -2,18 +2,19 @@ import itertools
 from dataclasses import replace
 from types import SimpleNamespace
 
+import made_up
 import numpy as np
 import polars as pl
 import pytest
-from made_up import Power, figures, runs
+from made_up import Power, figures, fold_of, runs
 from polars.testing import assert_frame_equal
 
 import konomi
 from konomi import KonomiError
 from konomi.evaluation.splits import Split
-from konomi.evaluation.task import Task
-from konomi.experiments import tune
+from konomi.execution.jobs import Workspace
 from konomi.models import REGISTRY, parse
+from konomi.tuning import budget, search
 
 LOG = konomi.generate(200, 80, 5000)
 
@@ -25,11 +26,11 @@ class Brittle(Power):
         return super().fit(train, context)
 
 
-def disturbed(log, held):
-    """The log with other items, some of them new, and other ratings, some off the scale, in the `held` rows."""
+def disturbed(log, held, scale=(0, 7)):
+    """The log with other items, some of them new, and other ratings on this `scale` in the `held` rows."""
     rng, item_ids = np.random.default_rng(1), pl.concat([log.item_ids, pl.Series([998, 999])])
     items = np.where(held, rng.integers(len(item_ids), size=len(log)), log.items).astype(np.int32)
-    values = np.where(held, rng.integers(0, 8, len(log)), log.values).astype(np.float32)
+    values = np.where(held, rng.integers(*scale, len(log), endpoint=True), log.values).astype(np.float32)
     return replace(log, items=items, values=values, item_ids=item_ids, item_names=None)
 
 
@@ -45,7 +46,8 @@ def test_changing_the_test_rows_changes_no_tuned_setting_and_no_blend_weight(spl
         sides = {"data": log.take(~held), "test": log.take(held)} if split == "given" else {"data": log, "split": split}
         return konomi.compare(models=[*models, "blend"], metric=metric, trials=5, **sides)
 
-    before, after = result(log), result(disturbed(log, held))
+    # The scale is that of the log, whichever rows a split holds out. A given test set has no say in it.
+    before, after = result(log), result(disturbed(log, held, (0, 7) if split == "given" else log.scale))
     assert "weights=" in runs(before)["blend"].spec
     assert [run.spec for run in runs(before).values()] == [run.spec for run in runs(after).values()]
     assert figures(before, metric) != figures(after, metric)
@@ -55,30 +57,42 @@ def test_changing_the_test_rows_changes_no_tuned_setting_and_no_blend_weight(spl
 def test_models_learn_from_arrays_that_hold_no_trace_of_the_test_rows(split):
     train, test = Split.parse(split).apply(replace(LOG, item_attributes=None, item_names=None), 0)
     others = disturbed(test, np.ones(len(test), bool))
-    before = Task.of(train, test, None, False).train
-    after = Task.of(replace(train, item_ids=others.item_ids), others, None, False).train
-    np.testing.assert_equal(vars(before), vars(after))
+    before = fold_of(train, test).train
+    after = fold_of(replace(train, item_ids=others.item_ids), others).train
+    for part in ("matrix", "times", "events", "user_ids", "scale", "liked", "period"):
+        np.testing.assert_equal(getattr(before, part), getattr(after, part))
+    assert before.item_ids.equals(after.item_ids)
 
 
-@pytest.mark.parametrize("metric", ["ndcg@10", "rmse"])
-@pytest.mark.parametrize("name", [name for name, model in REGISTRY.items() if model.searched()])
+def tunable():
+    """Each model that has ranges, for ranking; and for ratings, if it can estimate them."""
+    train = made_up.training(LOG)
+    for name, kind in REGISTRY.items():
+        if kind.searched():
+            yield name, "ndcg@10"
+            if "ratings" in kind.kinds and kind().initial_settings(train, for_ratings=True).estimates(train):
+                yield name, "rmse"
+
+
+@pytest.mark.parametrize(("name", "metric"), list(tunable()))
 @pytest.mark.filterwarnings("error")
 def test_tuning_starts_from_valid_settings_and_stays_among_them(name, metric, monkeypatch):
-    if name == "ncf":
-        pytest.importorskip("torch")
     tried = []
 
-    def trial(part, model, metric, bar, seconds, bench):
-        tried.append(model.unsuited(bench.task(part).train))
-        return tune._Trial(float(len(tried) % 3), None)
+    def trial(validation, model, bar, seconds, workspace):
+        tried.append((model, workspace.cache.training(validation.key)))
+        return search._Trial(float(len(tried) % 3))
 
-    monkeypatch.setattr(tune, "_trial", trial)
-    monkeypatch.setattr("konomi.experiments.jobs.Bench.fit", lambda *_: 1 / 0)
+    monkeypatch.setattr(search, "_trial", trial)
     log = LOG if "ratings" in REGISTRY[name].kinds else replace(LOG, kind="events")
-    with pytest.raises(KonomiError, match=r"ZeroDivisionError|needs ratings"):  # only the trials are of interest
-        konomi.compare(log, [name], metric=metric, trials=8, repeats=True, split="random:0.2")
-    assert not any(tried)
-    assert tried or metric == "rmse"
+    if "PyTorch" in (REGISTRY[name]().unsuited(made_up.training(log, repeats=True)) or ""):
+        pytest.skip("PyTorch is not installed")
+    monkeypatch.setattr(Workspace, "fit", lambda *_: 1 / 0)  # only the trials are of interest
+    with pytest.raises(ZeroDivisionError):
+        konomi.train(log, name, metric=metric, trials=8, repeats=True, split="random:0.2")
+    assert len({model.spec for model, _ in tried}) > 1
+    assert not any(model.unsuited(train) for model, train in tried)
+    assert metric != "rmse" or all(model.estimates(train) for model, train in tried)
 
 
 def test_a_tuned_spec_can_be_pasted_and_is_not_tuned_again():
@@ -114,9 +128,9 @@ def test_failed_trials_are_counted_and_end_nothing():
 
 
 def test_a_budget_ends_tuning_and_the_defaults_always_finish(monkeypatch):
-    monkeypatch.setattr(tune, "time", SimpleNamespace(monotonic=itertools.count().__next__))  # a second per look
+    monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=itertools.count().__next__))  # a second per look
     short, long = (runs(konomi.compare(LOG, ["ease"], trials=1000, budget=each))["ease"] for each in (0.001, 60))
-    assert 1 <= short.trials <= tune.BATCH < long.trials < 60
+    assert 1 <= short.trials <= budget.BATCH < long.trials < 60
     assert short.problem is None
 
 

@@ -9,28 +9,29 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import psutil
 import pytest
-from made_up import Fatal, Greedy, Power, Waiting, runs, until
+from made_up import Fatal, Greedy, Power, Waiting, environment, runs, until
 from polars.testing import assert_frame_equal
 
 import konomi
 from konomi import KonomiError
+from konomi.evaluation.cache import SplitKey
 from konomi.evaluation.metrics import Metric
 from konomi.evaluation.splits import Split
-from konomi.experiments import jobs, measure
+from konomi.execution import jobs
+from konomi.experiments.config import Config, Experiment
+from konomi.experiments.measure import Measures, fit_and_measure
 
 distributed = pytest.importorskip("distributed")
 
-TESTS = Path(__file__).parents[1]
 LOG = konomi.generate(300, 80, 6000)
 posix = pytest.mark.skipif(os.name != "posix", reason="sends signals")
 
 
-def environment(*paths):
-    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [*paths, TESTS]))}
+def experiment(cluster, threads=1):
+    return Experiment.of(LOG, Config.of(LOG, {"cluster": cluster, "threads": threads}))
 
 
 class Site:
@@ -112,12 +113,12 @@ def test_a_study_equals_the_one_on_this_machine(site):
 
 
 def test_the_log_travels_once_and_jobs_keep_to_their_workers_threads_and_memory(site):
-    def look(bench):
+    def look(workspace):
         began = time.time()
         time.sleep(0.05)
-        return os.getpid(), id(bench.log), bench.threads, bench.free_memory(), began, time.time()
+        return os.getpid(), id(workspace.cache.dataset), workspace.threads, workspace.free_memory(), began, time.time()
 
-    with jobs.executor(jobs.Bench(LOG, None, None, False, 64), site.client) as executor:
+    with experiment(site.client).executor() as executor:
         seen = executor.map([jobs.Job(look, memory) for memory in [0, 0, jobs.SMALL_JOB] * 8])
     assert len({each[:2] for each in seen}) == len({each[0] for each in seen}) == 2
     assert [each[2] for each in seen] == [1, 1, 2] * 8
@@ -133,7 +134,7 @@ def test_a_job_too_large_for_a_worker_is_refused_with_its_size(site):
 
 
 def test_a_log_too_large_for_a_worker_is_refused_with_its_size(site, monkeypatch):
-    monkeypatch.setattr("konomi.experiments.worker.BYTES_PER_ROW", 10**6)
+    monkeypatch.setattr("konomi.execution.worker.BYTES_PER_ROW", 10**6)
     with pytest.raises(KonomiError, match=r"whole log, which takes about 6\.0 GB.* may use 2\.0 GB"):
         konomi.compare(LOG, ["ease"], cluster=site.client)
 
@@ -164,11 +165,11 @@ def test_a_job_that_kills_its_workers_fails_alone(site):
     def allow(deaths, dask_scheduler):
         dask_scheduler.allowed_failures = deaths
 
-    bench, part = jobs.Bench(LOG, None, None, False, 1), jobs.Part(0, split=Split("random", 0.2))
+    work = partial(fit_and_measure, Measures((Metric("ndcg"),), {}), SplitKey(0, Split("random", 0.2)), Fatal())
     site.client.run_on_scheduler(allow, 0)  # spares starting three more workers
     try:
-        with jobs.executor(bench, site.client) as executor:
-            [measured] = executor.map([measure.job(bench, Metric("ndcg"), False, part, Fatal())])
+        with experiment(site.client).executor() as executor:
+            [measured] = executor.map([jobs.Job(work)])
         assert "killed each worker" in measured.problem
     finally:
         site.client.run_on_scheduler(allow, 3)
@@ -204,6 +205,16 @@ def test_another_version_on_a_worker_is_refused(site, tmp_path):
         site.kill(odd.pid)
 
 
+def test_a_worker_on_another_python_is_refused(site, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import platform\nplatform.python_version = lambda: '3.99.1'\n")
+    [odd] = site.hire(paths=[tmp_path])
+    try:
+        with pytest.raises(KonomiError, match=r"worker tcp://127.* runs Python 3\.99\.1, and this is Python"):
+            konomi.compare(LOG, ["ease"], cluster=site.address)
+    finally:
+        site.kill(odd.pid)
+
+
 def test_jobs_wait_for_a_worker_and_losing_the_scheduler_is_a_message(tmp_path, capsys):
     with Site(tmp_path) as empty, ThreadPoolExecutor() as background:
         result = background.submit(konomi.compare, LOG, ["ease"], cluster=empty.address)
@@ -223,15 +234,15 @@ def test_local_workers_listen_on_loopback_only_and_leave_nothing_behind():
 
     me = psutil.Process()
     children, ports = set(me.children(recursive=True)), listening([me])
-    with jobs.executor(jobs.Bench(LOG, None, None, False, 2), "local:2") as executor:
-        assert executor.map([jobs.Job(lambda bench: (len(bench.log), bench.threads))]) == [(6000, 1)]
+    with experiment("local:2", threads=2).executor() as executor:
+        assert executor.map([jobs.Job(lambda given: (len(given.cache.dataset.log), given.threads))]) == [(6000, 1)]
         new = set(me.children(recursive=True)) - children
         assert {each.ip for each in listening([me, *new]) - ports} == {"127.0.0.1"}
     until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in new))
 
 
 def test_an_unreachable_scheduler_is_a_message(monkeypatch):
-    monkeypatch.setattr("konomi.experiments.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("konomi.execution.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as ours:  # bound, so nobody else has the port, and not listening
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(KonomiError, match=r"Cannot reach a Dask scheduler at tcp://127\.0\.0\.1"):
