@@ -144,6 +144,12 @@ def test_a_query_joins_and_filters_files_without_altering_ids(saved, rows):
         konomi.load(files, query="SELECT colour FROM lines")
 
 
+def test_a_file_that_the_query_does_not_name_is_read_as_it_is(saved, rows):
+    files = [saved("who,what\n1,a\n", "old.csv"), saved("user,item\n2,b\n", "new.csv")]
+    log = konomi.load(files, query="SELECT who AS user_id, what AS item_id FROM old")
+    assert rows(log) == [("1", "a", 1), ("2", "b", 1)]
+
+
 def test_a_query_unnests(saved, rows):
     file = saved(records(lambda user, items: {"who": user, "seen": [{"n": item} for item in items]}), "log.jsonl")
     log = konomi.load(file, query="SELECT who AS user_id, e.n AS item_id FROM log CROSS JOIN UNNEST(seen) AS t(e)")

@@ -129,6 +129,7 @@ def test_integer_and_text_ids_match_across_tables(read, saved):
     log = konomi.load(pl.DataFrame({"user": [1], "item": [20]}), items=items)
     assert (log.item_ids.to_list(), log.item_names.to_list()) == ([5, 20], ["Pen", "Tea"])
     assert read(LOG, users=users).user_attributes["age"].to_list() == [None, 30]
+    assert read(LOG, users=users).other_users.rows() == [("9", 40)]
 
 
 def test_a_table_about_other_items_is_refused(read, saved):

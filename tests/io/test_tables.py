@@ -24,7 +24,10 @@ def test_events_keep_every_row_in_order():
 
 def test_events_without_a_clock_give_their_order(saved):
     file = saved("user,item,step,order_id,qty\n1,a,3,9,12\n,b,4,9,-2\n")
-    assert read_events(file, clock=False).rows() == [("1", "a", 1, 3 * STEP, "9"), (None, "b", -1, 4 * STEP, "9")]
+    assert read_events(file, clock=False).rows() == [
+        ("1", "a", 1, 12, 3 * STEP, "9"),
+        (None, "b", -1, -2, 4 * STEP, "9"),
+    ]
     assert "time" not in read_events(file).columns
 
 

@@ -104,7 +104,11 @@ def with_users(log: Interactions, table: Table, reading: Reading) -> Interaction
     row = _rows(listed, log.user_ids)
     note = differing + _gaps(key, listed, log.user_ids, "user", attributes)
     told = _told(table, f"user = {key}", attributes, note)
-    return replace(log, user_attributes=_aligned(attributes, row), notes=(*log.notes, told))
+    rowless = (positions(log.user_ids, listed) < 0) & (listed.is_first_distinct() & listed.is_not_null()).to_numpy()
+    others = None
+    if attributes and rowless.any() and "user_id" not in [column.name for column in attributes]:
+        others = pl.DataFrame([listed.cast(pl.String).alias("user_id"), *attributes]).filter(rowless)
+    return replace(log, user_attributes=_aligned(attributes, row), other_users=others, notes=(*log.notes, told))
 
 
 def _keys(table: Table, side: str, log_column: str, ids: pl.Series, unused: list[str]) -> tuple[str, pl.Series, str]:

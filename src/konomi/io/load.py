@@ -1,7 +1,6 @@
 """`konomi.load`: any source of a log, as `Interactions`."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,29 +10,22 @@ import polars as pl
 from konomi.data.ids import positions
 from konomi.data.interactions import Interactions
 from konomi.errors import KonomiError
-from konomi.io import movielens, plausibility
-from konomi.io.addresses import scheme_of, without_password
+from konomi.io import movielens
 from konomi.io.attributes import starts_with_data, with_items, with_users
 from konomi.io.blanks import with_blanks
-from konomi.io.columns import MissingColumn
-from konomi.io.events import name_kinds_by_file
 from konomi.io.filters import usable, without_unused_ids
+from konomi.io.gather import all_rows
 from konomi.io.layouts import layout_of
-from konomi.io.nested import one_row_each
 from konomi.io.options import Reading
-from konomi.io.order import order_column_of, put_in_order
-from konomi.io.reload import filtered_again, rows_of, tables_of, weighed_as
+from konomi.io.order import order_column_of
+from konomi.io.reload import filtered_again, tables_of, weighed_as
 from konomi.io.remarks import on_fees
-from konomi.io.rows import Rows, joined, read_rows, united
-from konomi.io.sources import join_advised, open_table, query_files
+from konomi.io.sources import open_table, query_files
 from konomi.io.sources.base import Table, is_numeric, pick
 from konomi.io.sources.databases import is_database
 from konomi.io.sources.paths import Node
-from konomi.io.spellings import merge_addresses, respelled
-from konomi.io.store import Stored
-from konomi.io.stored import split_stores, with_store, with_stored_rows
+from konomi.io.stored import split_stores, with_store
 from konomi.io.tables import read_ids
-from konomi.io.wide import read_wide
 
 
 def load(source: Any, *, items: Any = None, users: Any = None, **options: Any) -> Interactions:
@@ -129,28 +121,18 @@ def _load(
             layout, reading = tables_of(ready), replace(weighed_as(ready, reading), kind=reading.kind or ready.kind)
         elif len(sources) == 1:
             layout = layout_of(sources[0])
-        rows = _all_rows(sources, stores, reading, like)
-        rows.notes += [
-            f"{layout[part].name} is its {part} set, not read into the log."
-            for part in ("validation", "test")
-            if part in layout
-        ]
+        rows = all_rows(sources, stores, reading, like)
+        for part in ("validation", "test"):
+            if part in layout:
+                rows.notes.append(f"{layout[part].name} is its {part} set, not read into the log.")
         log = usable(rows, reading, dropped, like)
     folder = os.path.basename(os.path.abspath(sources[0])) if "log" in layout and not stores else None
-    item_table = _about(
-        layout.get("items") if items is None and not reading.items_query else items,
-        sources,
-        reading,
-        "item",
-        log.item_ids,
-    )
-    user_table = _about(
-        layout.get("users") if users is None and not reading.users_query else users,
-        sources,
-        reading,
-        "user",
-        log.user_ids,
-    )
+    if items is None and reading.items_query is None:
+        items = layout.get("items")
+    if users is None and reading.users_query is None:
+        users = layout.get("users")
+    item_table = _about(items, sources, reading, "item", log.item_ids)
+    user_table = _about(users, sources, reading, "user", log.user_ids)
 
     def described(log: Interactions) -> Interactions:
         if rows is not None:
@@ -174,48 +156,6 @@ def _load(
         return replace(log, source=folder or log.source, notes=(*log.notes, *fees))
 
     return replace(described(log), unfiltered=None if log.unfiltered is None else described(log.unfiltered))
-
-
-def _all_rows(sources: list[Any], stores: dict[str, Stored], reading: Reading, like: Interactions | None) -> Rows:
-    """The rows of every source and store as one. Those of a test set, which is `like` a log, may be implausible."""
-    if not sources:
-        return with_stored_rows(None, stores, reading)
-    _refuse_twice(sources)
-    if reading.query is not None and not any(map(is_database, sources)):
-        parts = [_rows(query_files(sources, reading), reading, like)]
-    else:
-        try:
-            parts = [_rows_in(one, reading, like) for one in sources]
-        except MissingColumn as error:
-            advice = join_advised(sources, reading) if len(sources) > 1 else None
-            raise KonomiError(advice or str(error)) from None
-    name_kinds_by_file(parts, reading)
-    rows = joined(parts)
-    merge_addresses(rows)
-    put_in_order(rows, reading, like)
-    if like is None:
-        plausibility.check(rows, reading)
-    else:
-        ids, cause = respelled(rows.users[0], like.user_ids)
-        rows.users = united([(ids, rows.users[1])]) if cause and ids.str.contains("@").any() else rows.users
-    return with_stored_rows(rows, stores, reading) if stores else rows
-
-
-def _rows_in(source: Any, reading: Reading, like: Interactions | None) -> Rows:
-    if isinstance(source, Interactions):
-        return rows_of(source, reading)
-    table = open_table(layout_of(source).get("log", source), reading)
-    return _rows(table, replace(reading, wide=None) if hasattr(source, "tocoo") else reading, like)
-
-
-def _rows(table: Table, reading: Reading, like: Interactions | None) -> Rows:
-    if reading.wide:
-        return read_wide(with_blanks(table, reading), reading)
-    table = with_blanks(one_row_each(table, reading), reading)
-    rows = read_rows(table, reading)
-    if like is None:
-        plausibility.check_gaps(table, rows, reading)
-    return rows
 
 
 def _about(source: Any, data: list[Any], reading: Reading, side: str, ids: pl.Series) -> Table | None:
@@ -243,16 +183,6 @@ def _fetched(source: Any) -> Any:
     if isinstance(source, str) and source.lower().startswith("movielens:"):
         return movielens.download(source.lower().removeprefix("movielens:"))
     return source
-
-
-def _refuse_twice(sources: list[Any]) -> None:
-    named = [source for source in sources if isinstance(source, str | os.PathLike)]
-    paths = Counter(without_password(source) if scheme_of(source) else os.path.realpath(source) for source in named)
-    for path, times in paths.items():
-        if times > 1:
-            raise KonomiError(
-                f"{without_password(os.path.basename(path))} is named more than once, which would repeat its rows."
-            )
 
 
 def _dropped_items(reading: Reading) -> pl.Series:

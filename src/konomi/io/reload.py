@@ -59,7 +59,8 @@ def filtered_again(log: Interactions, reading: Reading, dropped: pl.Series) -> I
     def described(part: Interactions) -> Interactions:
         """Ids keep their positions, so names, attributes and tags still line up."""
         same = {
-            name: getattr(log, name) for name in ("item_names", "item_attributes", "user_attributes", "tags", "stores")
+            name: getattr(log, name)
+            for name in ("item_names", "item_attributes", "user_attributes", "other_users", "tags", "stores")
         }
         dismissed = [pairs for pairs in (log.dismissed, part.dismissed) if pairs is not None]
         return replace(

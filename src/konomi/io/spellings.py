@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from konomi.data.ids import index, positions
-from konomi.io.rows import Rows
+from konomi.io.rows import Rows, united
 from konomi.text import count
 
 _ADDRESS = r"^[^@\s]+@[^@\s]+\.\w+$"
@@ -22,6 +22,13 @@ def merge_addresses(rows: Rows) -> None:
     rows.users = merged, np.append(moved, np.int32(-1))[codes]
     number = count(folded.filter(twice).n_unique(), "user")
     rows.notes.append(f"Addresses that differ only in case are one user, spelled in lower case: {number}.")
+
+
+def spell_addresses_like(rows: Rows, user_ids: pl.Series) -> None:
+    """Give a test set's users the case that their addresses have in the training log."""
+    ids, codes = rows.users
+    if ids.dtype == pl.String and ids.str.contains(_ADDRESS).any():
+        rows.users = united([(respelled(ids, user_ids)[0], codes)])
 
 
 def respelled(listed: pl.Series, ids: pl.Series) -> tuple[pl.Series, str | None]:

@@ -20,6 +20,7 @@ from konomi.io.options import Reading
 from konomi.io.rows import Rows, joined
 from konomi.io.sources.base import pick
 from konomi.io.sources.databases import connected, is_database
+from konomi.io.sources.query import is_queried
 from konomi.io.spellings import fitted
 from konomi.io.store import Stored, is_store, read_store
 from konomi.io.tables import read_items
@@ -29,8 +30,9 @@ from konomi.text import count, series
 def split_stores(sources: list[Any], reading: Reading) -> tuple[list[Any], dict[str, Stored]]:
     """The sources that are not stores, and the stores by name. A query or table needs one source to be about."""
     found = [is_database(source) and _is_store(source) for source in sources]
-    if all(found) and (reading.query or reading.table):
-        found[0] = False
+    others = [source for source, stored in zip(sources, found, strict=True) if not stored]
+    if any(found) and (reading.query or reading.table) and not any(_takes_query(one, reading) for one in others):
+        found[found.index(True)] = False  # the shop's own database holds the store too
     stores: dict[str, Stored] = {}
     for source in (source for source, stored in zip(sources, found, strict=True) if stored):
         with connected(source) as database:
@@ -38,6 +40,10 @@ def split_stores(sources: list[Any], reading: Reading) -> tuple[list[Any], dict[
             if all(store.id != other.id for other in stores.values()):
                 stores[database.name + "'" * (database.name in stores)] = store
     return [source for source, stored in zip(sources, found, strict=True) if not stored], stores
+
+
+def _takes_query(source: Any, reading: Reading) -> bool:
+    return is_database(source) or is_queried(source, reading.query or "")
 
 
 def _is_store(source: Any) -> bool:
@@ -117,6 +123,8 @@ def with_store(log: Interactions, store: Stored, dropped: pl.Series) -> Interact
     if log.user_attributes is not None and (gone := store.is_deleted(log.user_ids).to_numpy()).any():
         row = np.where(gone, -1, np.arange(len(gone)))
         log = replace(log, user_attributes=pl.DataFrame(pick(column, row) for column in log.user_attributes))
+    if log.other_users is not None:
+        log = replace(log, other_users=log.other_users.filter(~store.is_deleted(log.other_users["user_id"])))
     if store.items is None:
         return log
     ids, titles, attributes = read_items(store.items, item_column="item_id")

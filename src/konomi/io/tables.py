@@ -61,7 +61,8 @@ def read_ids(source: Any, encoding: str | None = None, is_item: Callable[[str], 
 def read_events(source: Any, *, clock: bool = True, **options: Any) -> pl.DataFrame:
     """Every row in order: `item_id`, and those of `user_id`, `rating`, `time`, `event` and `session` that it has.
 
-    Any cell may be null. `rating` is a rating or a count; a quantity is 1, or -1 for a return, as in `load`.
+    Any cell may be null. `rating` is a rating or a count; a quantity is 1, or -1 for a return, as in `load`,
+    and then `units` holds the quantity itself.
     `time` is in microseconds since 1970, or without a `clock` the order x STEP. `event` is in lower case.
     """
     if isinstance(source, list) and not source:
@@ -73,7 +74,7 @@ def read_events(source: Any, *, clock: bool = True, **options: Any) -> pl.DataFr
     if "rating" in roles:
         values = read_values(table, roles, reading)
         once = names.is_quantity(roles["rating"]) and reading.rating_column is None
-        events["rating"] = values.sign() if once else values
+        events |= {"rating": values.sign(), "units": values} if once else {"rating": values}
     if clock and "time" in roles:
         events["time"] = read_times(table, roles, reading)
     elif not clock and in_file_order(reading):

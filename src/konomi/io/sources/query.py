@@ -21,7 +21,7 @@ _DECIMAL = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$"
 def run_query(query: str, sources: list[Any], open_one: Callable[[Any], Table]) -> Table:
     """Each file is a table named by its stem, as is each file in a folder. Any other source is called `data`."""
     query, known = checked_query(query), _by_stem(sources)
-    tables = {stem: open_one(source) for stem, source in known.items() if _mentions(query, stem)}
+    tables = {stem: open_one(source) for stem, source in known.items() if _reads(query, stem)}
     frames = {stem: _typed(table, query) for stem, table in tables.items()}
     try:
         # The streaming engine gives a join's rows in another order each time.
@@ -33,6 +33,15 @@ def run_query(query: str, sources: list[Any], open_one: Callable[[Any], Table]) 
         raise KonomiError(f"The query failed: {reason}.{cast} Its tables are {'; '.join(has)}.") from None
     name = f"the query on {', '.join(table.name for table in tables.values()) or 'no table'}"
     return Table(name, frame.lazy(), text=any(table.text for table in tables.values()))
+
+
+def is_queried(source: Any, query: str) -> bool:
+    """Whether a query reads from a file, or from any in a folder."""
+    return any(_reads(query, stem) for stem in _by_stem([source]))
+
+
+def _reads(query: str, table: str) -> bool:
+    return bool(re.search(rf"""(?i:\bfrom|\bjoin|\btable|,)[\s("`]*{re.escape(table)}(?!\w)""", query))
 
 
 def stem_of(name: str) -> str:
