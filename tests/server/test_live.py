@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import httpx
+import polars as pl
 import psutil
 import pytest
 from databases import postgres  # noqa: F401
 from shipped import trained
 
+import konomi
 from konomi.server import schemas
 from konomi.server.access import Access
 
@@ -217,3 +219,23 @@ def test_lists_go_on_while_the_database_hangs(until, east, database, postgres): 
         assert east.http.get("/recommend?user=1").json()["stale"] and listed(east, 1) == expected(1)
         assert east.http.get("/health").json()["store"] == "down"
     until(lambda: "stale" not in east.http.get("/recommend?user=1").json())
+
+
+@pytest.mark.parametrize("where", ["shop", "east"])
+def test_training_on_the_store_counts_each_event_once_and_leaves_out_deleted_users(request, tmp_path, where):
+    server = request.getfixturevalue(where)
+    store = server.store if where == "shop" else request.getfixturevalue("database")
+    rows = [(user, item, 3 + (user + item) % 3, 1_700_000_000 + item) for user in range(70, 80) for item in range(1, 6)]
+    pl.DataFrame(rows, ["customer", "sku", "stars", "at"], orient="row").write_csv(log := tmp_path / "orders.csv")
+    columns = {"user_column": "customer", "item_column": "sku", "rating_column": "stars", "time_column": "at"}
+    send(server, {"user_id": 70, "item_id": 8}, {"user_id": 71, "item_id": 8}).raise_for_status()
+    server.http.delete("/user?user=71").raise_for_status()
+
+    model = konomi.train(konomi.load([log, store], **columns), "item-knn", trials=0)
+    assert "71" not in model.user_ids.cast(pl.String)
+    send(server, {"user_id": 70, "item_id": 4}).raise_for_status()
+    server.serve(model)
+    try:
+        assert [str(each["item_id"]) for each in history(server, 70)["items"]] == list("4854321")
+    finally:
+        server.serve(trained("ease"))
