@@ -56,11 +56,9 @@ def _parts(sources: list[Any], reading: Reading, like: Interactions | None) -> l
         return [_rows_in(one, reading if is_database(one) else plain, like) for one in sources]
     if reading.query is None:
         return [_rows_in(one, reading, like) for one in sources]
-    if not any(is_queried(one, reading.query) for one in sources):  # its message will say what the tables are called
-        return [_rows(query_files(sources, reading), reading, like)]
+    result = _rows(query_files(sources, reading), reading, like)
     queries = " ".join(filter(None, [reading.query, reading.items_query, reading.users_query]))
-    rest = [_rows_in(one, plain, like) for one in sources if not is_queried(one, queries)]
-    return [_rows(query_files(sources, reading), reading, like), *rest]
+    return [result, *(_rows_in(one, plain, like) for one in sources if not is_queried(one, queries))]
 
 
 def _rows_in(source: Any, reading: Reading, like: Interactions | None) -> Rows:
