@@ -12,6 +12,7 @@ from konomi.kernels.csr import Csr
 from konomi.models.base import Model, setting
 from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Scores, Shape, at
+from konomi.models.scorers.ensemble import Ensemble
 from konomi.models.training import Context, Input, Training
 
 POOL = 40
@@ -39,7 +40,7 @@ class Blend(Model):
     def _fits(self) -> Self:
         if any(isinstance(member, Blend) for member in self.members):
             raise ValueError("a blend cannot be a member of another")
-        if len(self.weights) not in (len(self.members), 4 * len(self.members) + 2 * TRAITS):
+        if len(self.weights) not in (0, len(self.members), 4 * len(self.members) + 2 * TRAITS):
             raise ValueError("it takes one weight per member for ratings, or for ranking four per member and ten more")
         return self
 
@@ -56,8 +57,18 @@ class Blend(Model):
         members = tuple(member for member, keep in zip(self.members, kept, strict=True) if keep)
         return self.with_settings(members=members, weights=(*own[kept].ravel().tolist(), *weights[own.size :].tolist()))
 
+    @property
+    def learned(self) -> bool:
+        """Whether it knows how to combine its members. If not, tuning finds out."""
+        return bool(self.weights)
+
+    @property
+    def for_ratings(self) -> bool:
+        """A spec says so by having one weight per member."""
+        return len(self.weights) == len(self.members)
+
     def reads(self, train: Training) -> Input:
-        return "ratings" if len(self.weights) == len(self.members) else train.usual_input
+        return "ratings" if self.for_ratings else train.usual_input
 
     def unsuited(self, train: Training) -> str | None:
         for member in self.members:
@@ -65,7 +76,7 @@ class Blend(Model):
                 return f"has a member, {member.name}, that {reason}"
             if self.estimates(train) and not member.estimates(train):
                 return f"is a mean of estimated ratings, which its member {member.name} does not give"
-        return None if self.members else "has no members; give the bare name blend to have them learned"
+        return None if self.members and self.learned else "has no members or weights; give the bare name to learn them"
 
     def described(self, train: Training) -> np.ndarray:
         return np.any([member.described(train) for member in self.members], axis=0)
@@ -77,7 +88,14 @@ class Blend(Model):
     def work(self, train: Training) -> float:
         return sum(member.work(train) for member in self.members)
 
-    def fit(self, train: Training, context: Context) -> "Average | Mixture":
+    def fit(self, train: Training, context: Context) -> Ensemble:
+        scorers, weights = self.fit_members(train, context), np.array(self.weights, np.float32)
+        if self.for_ratings:
+            return Average(scorers, weights)
+        centres = np.array([(train.mean - train.unit) * each.estimates(train) for each in self.members], np.float32)
+        return Mixture(scorers, weights, centres, _traits(train), float(np.log(train.matrix.lengths).mean()))
+
+    def fit_members(self, train: Training, context: Context) -> tuple[Scorer, ...]:
         def member(at: int) -> Scorer:
             def step(done: int, total: int, scorer: object = None) -> None:
                 context.step(at * total + done, len(self.members) * total)
@@ -86,22 +104,7 @@ class Blend(Model):
             own = replace(context, step=step, rng=copy.deepcopy(context.rng))
             return context.fitted(self.members[at]) or self.members[at].fit(train, own)
 
-        scorers, weights = tuple(map(member, range(len(self.members)))), np.array(self.weights, np.float32)
-        if self.estimates(train):
-            return Average(scorers, weights)
-        centres = np.array([(train.mean - train.unit) * each.estimates(train) for each in self.members], np.float32)
-        return Mixture(scorers, weights, centres, _traits(train), float(np.log(train.matrix.lengths).mean()))
-
-
-@dataclass(frozen=True, eq=False)
-class Ensemble(Scorer):
-    members: tuple[Scorer, ...]
-
-    def vectors(self) -> np.ndarray | None:
-        return next((found for member in self.members if (found := member.vectors()) is not None), None)
-
-    def similar(self, items: np.ndarray) -> Scores | None:
-        return next((found for member in self.members if (found := member.similar(items)) is not None), None)
+        return tuple(map(member, range(len(self.members))))
 
 
 @dataclass(frozen=True, eq=False)

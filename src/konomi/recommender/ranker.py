@@ -70,7 +70,7 @@ class Ranker:
         """The best k eligible items for each query."""
         allowed = self.eligible if rules.allowed is None else rules.allowed & self.eligible
         k, banned = min(k, len(allowed)), self._banned(block, rules)
-        top = topk.choose(self._scores(block), k, banned, allowed, self.ties)
+        top = topk.choose(self._scores(block, k, allowed, banned), k, banned, allowed, self.ties)
         if len(cold := (block.matrix.lengths == 0).nonzero()[0]):
             top.columns[cold], top.scores[cold], top.lengths[cold] = -1, 0, 0
         own = top.lengths.copy()
@@ -114,10 +114,10 @@ class Ranker:
             return Csr.empty(len(block)) if repeats else block.matrix
         return block.excluded if repeats else block.matrix.union(block.excluded)
 
-    def _scores(self, block: Queries) -> Scores:
+    def _scores(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> Scores:
         """A scorer may be the user's own, and kernels check no bounds."""
         wanted = len(block), len(self.counts)
-        scores = self.scorer.score(block) if len(block) else np.zeros(wanted, np.float32)
+        scores = self.scorer.score_allowed(block, k, allowed, banned) if len(block) else np.zeros(wanted, np.float32)
         shape = (scores.height, scores.width) if isinstance(scores, Csr) else getattr(scores, "shape", None)
         if not isinstance(scores, Scores) or shape not in (wanted, wanted[1:]):
             raise KonomiError(

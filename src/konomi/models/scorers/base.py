@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from konomi.kernels.candidates import gather
 from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
 
@@ -62,7 +63,14 @@ class Scorer(ABC):
 
         Override this where it can be done without scoring every item.
         """
-        return at(self.score(block), candidates.rows, candidates.indices)
+        return at_cells(self.score(block), candidates)
+
+    def score_allowed(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> Scores:
+        """`score`, for a list of k `allowed` items without the `banned` cells.
+
+        A scorer that looks at only a few items per query overrides this, to spend them on those that may be listed.
+        """
+        return self.score(block)
 
     def estimate(self, block: Queries, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
         """Unclipped ratings for the entries of `pairs`, given at these `times`."""
@@ -88,6 +96,11 @@ class Scorer(ABC):
 
 def _nbytes(value: Any) -> int:
     return sum(map(_nbytes, value)) if isinstance(value, tuple | list) else getattr(value, "nbytes", 0)
+
+
+def at_cells(scores: Scores, cells: Csr) -> np.ndarray:
+    """`at` for the entries of `cells`, which has a row for each query."""
+    return gather(scores, cells) if isinstance(scores, Csr) else at(scores, cells.rows, cells.indices)
 
 
 def at(scores: Scores, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

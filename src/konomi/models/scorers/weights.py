@@ -1,11 +1,12 @@
 """Scores as a sum, over the history, of item-to-item weights."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
 from konomi.data.events import Events
+from konomi.kernels import candidates as few
 from konomi.kernels import products, sequence
 from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
@@ -20,6 +21,8 @@ class ItemWeights(Scorer):
     input: Input
     liked: float
     recency: float | None
+
+    quick_at_candidates: ClassVar[bool] = False  # `score_candidates` does without the other items
 
     def spread(self, history: Csr) -> Scores:
         raise NotImplementedError
@@ -50,9 +53,14 @@ class SparseWeights(ItemWeights, tag="SparseWeights"):
     weights: Annotated[Csr, Shape("items items")]
     every_event: bool = False  # x sums over the events as they happened, not over each item's latest
 
+    quick_at_candidates = True
+
     @property
     def dense(self) -> bool:
         return False
+
+    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
+        return few.product(self.history(block), self.weights, candidates)
 
     def history(self, block: Queries) -> Csr:
         if self.every_event:
@@ -70,6 +78,15 @@ class DenseWeights(ItemWeights, tag="DenseWeights"):
     weights: Annotated[np.ndarray, Shape("covered covered")]
     covered: Annotated[np.ndarray, Shape("covered", "int32", into="items")]  # ascending
     n_items: int
+
+    quick_at_candidates = True
+
+    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
+        if len(self.covered) == self.n_items:
+            return few.dense_product(self.history(block), self.weights, candidates)
+        places, present = _places(self.covered, candidates.indices)
+        among = candidates._replace(indices=places.clip(0))
+        return few.dense_product(narrowed(self.history(block), self.covered), self.weights, among) * present
 
     def spread(self, history: Csr) -> Scores:
         whole = len(self.covered) == self.n_items

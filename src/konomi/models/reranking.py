@@ -1,0 +1,65 @@
+"""A blend with a learned second stage."""
+
+from typing import Any
+
+import numpy as np
+
+from konomi.kernels import topk
+from konomi.kernels.csr import Csr
+from konomi.models import signals
+from konomi.models.base import Model
+from konomi.models.blend import Blend
+from konomi.models.scorers.base import Scorer
+from konomi.models.scorers.forest import Forest
+from konomi.models.scorers.reranker import Reranker, views
+from konomi.models.training import Context, Training
+
+_SAMPLE = 300  # users, whose best scores set each member's scale
+
+
+class TreeBlend(Blend):
+    """A blend whose members put forward candidates, which trees then rank. Tuning makes one; no spec can hold it.
+
+    Its spec names the members alone, so pasting it learns the trees afresh for those members.
+    """
+
+    name = "blend"
+
+    _votes: tuple[float, ...]
+    _forest: Forest
+    _facts: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, members: tuple[Model, ...], votes: tuple[float, ...], forest: Forest | None = None, **facts: Any
+    ) -> "TreeBlend":
+        blend = cls(members=members)
+        blend._votes, blend._forest, blend._facts = votes, forest or Forest.blank(), facts
+        return blend
+
+    @property
+    def learned(self) -> bool:
+        return True
+
+    def fit(self, train: Training, context: Context) -> Reranker:
+        members = self.fit_members(train, context)
+        return Reranker(
+            members,
+            np.array(self._votes, np.float32),
+            _usual_bests([scorer for _, scorer in views(members)], train),
+            train.derived(signals.item_features),
+            train.repeats,
+            float(train.period[1]) if train.timeline else None,
+            train.day,
+            *self._forest,
+            facts=self._facts,
+        )
+
+
+def _usual_bests(scorers: list[Scorer], train: Training) -> np.ndarray:
+    """Per scorer, the size of a typical user's best score. Most grow or shrink with the log, and this takes that out."""
+    block = train.queries.take(np.unique(np.linspace(0, train.n_users - 1, _SAMPLE).astype(np.int32)))
+    allowed, ties = np.ones(train.n_items, bool), np.arange(train.n_items, dtype=np.int32)
+    banned = Csr.empty(len(block)) if train.repeats else block.matrix
+    bests = [np.abs(topk.choose(each.score(block), 1, banned, allowed, ties).scores) for each in scorers]
+    return np.array([np.exp(np.log(best[best > 0]).mean()) if best.any() else 1 for best in bests], np.float32)
