@@ -22,7 +22,7 @@ from konomi.recommender.ranker import Ranker
 Done = TypeVar("Done")
 
 SMALL_JOB = 150e6  # bytes
-_KEPT_BYTES = 800e6  # of scorers held for a blend: with this, a default comparison of 10M rows stays within 4 GB
+_KEPT_BYTES = 1.2e9  # of scorers held for a blend: with this, a default comparison of 10M rows stays within 4 GB
 _WORTH_CHECKING = 50e6  # bytes; asking what is free takes longer than a smaller fit
 
 
@@ -99,6 +99,8 @@ class Workspace:
         with self.memo.lock:
             held = sum(kept.size for each in self.memo.fits.values() for kept in each.values())
             best = model.name not in fits or gain > fits[model.name].gain
+            if best and model.name in fits:
+                held -= fits.pop(model.name).size
             if best and held + scorer.nbytes <= min(_KEPT_BYTES, self.free_memory() / 4):
                 fits[model.name] = _Kept(model, scorer, fit.seconds, gain, scorer.nbytes)
 

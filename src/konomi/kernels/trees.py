@@ -4,10 +4,14 @@ Each leaf of a tree is a bit, leftmost lowest. A split that sends a case right c
 and the lowest bit that survives all splits is the leaf that the case reaches.
 """
 
+from typing import Any
+
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from konomi.kernels.jit import index, kernel, plain
+
+_trailing_zeros: Any = numbers.trailing_zeros
 
 LEAVES = 32
 _CASES_AT_ONCE = 256  # their features stay in the cache from tree to tree
@@ -48,4 +52,4 @@ def _predict(
                 for case in range(len(out)):
                     alive[case] &= mask if values[case] > threshold else every
         for case in range(len(out)):
-            out[case] += leaves[tree, index(trailing_zeros(np.uint32(alive[case] | last)))]  # type: ignore[no-untyped-call]
+            out[case] += leaves[tree, index(_trailing_zeros(np.uint32(alive[case] | last)))]

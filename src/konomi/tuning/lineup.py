@@ -1,6 +1,6 @@
 """Which models take part."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from konomi import models
@@ -9,21 +9,33 @@ from konomi.evaluation.metrics import Metric
 from konomi.evaluation.splits import Split
 from konomi.models import REGISTRY, Model, Training
 from konomi.models.blend import Blend
+from konomi.models.sasrec import SASRec
 from konomi.tuning.budget import allowance
 
 _FOR_RANKING = (
     "popular",
     "trending",
     "buy-again",
+    "tifu-knn",
     "item-knn",
     "user-knn",
     "rp3beta",
+    "graph",
     "next-item",
+    "session-knn",
     "content",
     "ials",
     "ease",
     "mf",
 )
+_ONLY_FOR: dict[str, Callable[[Training, Split], bool]] = {
+    "tifu-knn": lambda train, question: train.repeats and question.kind == "last-basket",
+    "session-knn": lambda train, question: question.in_order and question.kind != "last-basket",
+    "graph": lambda train, question: train.n_items > _WIDE,
+    "rp3beta": lambda train, question: train.n_items <= _WIDE or not question.in_order,
+}
+_WIDE = 5000  # items, from which `graph` is worth having beside `ease`
+_TRANSFORMER_EVENTS = 50_000  # with fewer, it trails the counts of what follows what
 _FOR_RATINGS = ("popular", "bias", "top-rated", "item-knn", "user-knn", "mf", "bayes-fm")
 
 
@@ -33,13 +45,15 @@ class Candidate(NamedTuple):
     label: str
     model: Model | None
     tune: bool
+    members: tuple[Model, ...] = ()  # of a blend that is to be learned, where they were given
+    if_order_matters: bool = False  # it is costly, and runs only once the others have shown that
 
     @classmethod
     def of(cls, given: Any) -> "Candidate":
         """From a spec, a model or a model class. A bare name or a class is tuned; anything else is taken as it is."""
         given = getattr(given, "model", given) if isinstance(given, str) else given  # `result.best` holds its model
         if isinstance(given, Model):
-            return cls(given.spec, given, False)
+            return cls._as_given(given.spec, given)
         if given is Blend:
             return cls("blend", None, True)
         if isinstance(given, type) and issubclass(given, Model):
@@ -54,7 +68,13 @@ class Candidate(NamedTuple):
             raise KonomiError("auto takes no settings. Shape it with --metric, --split, --trials and --budget.")
         if name not in REGISTRY:
             raise unknown("model", name, [*REGISTRY, "auto"])
-        return cls(given.strip() if settings else name, models.parse(given), not settings)
+        return cls._as_given(given.strip(), models.parse(given)) if settings else cls(name, models.parse(name), True)
+
+    @classmethod
+    def _as_given(cls, label: str, model: Model) -> "Candidate":
+        if isinstance(model, Blend) and not model.learned:
+            return cls(label, None, True, model.members)
+        return cls(label, model, False)
 
     @property
     def tunable(self) -> bool:
@@ -80,8 +100,16 @@ def with_baselines(candidates: Iterable[Candidate], metric: Metric, question: Sp
 
 def suited(train: Training, metric: Metric, question: Split) -> list[Candidate]:
     """The models that suit this log and this question, and whose fit the log's size can pay for."""
-    usual = [REGISTRY[name]() for name in (_FOR_RATINGS if metric.is_error else _FOR_RANKING)]
+    names = _FOR_RATINGS if metric.is_error else _FOR_RANKING
+    usual = [REGISTRY[name]() for name in names if name not in _ONLY_FOR or _ONLY_FOR[name](train, question)]
     usual = [model.initial_settings(train, metric.is_error) for model in usual if not model.unsuited(train)]
     if question.kind == "new-items" and not metric.is_error:
         usual = [model for model in usual if model.described(train).any()]
-    return [Candidate(model.name, model, True) for model in usual if model.work(train) < 6 * allowance(train)]
+    found = [Candidate(model.name, model, True) for model in usual if model.work(train) < 6 * allowance(train)]
+    next_in_line = question.replay or question.kind in ("leave-one-out", "last")
+    if next_in_line and not metric.is_error and train.ordered and train.n_rows >= _TRANSFORMER_EVENTS:
+        # Half the usual passes get nearly all of the gain, and with a fixed number no rows are held out to stop by.
+        transformer = SASRec(side=train.item_features is not None)
+        transformer = transformer.with_settings(epochs=max(transformer.most_epochs(train) // 2, 3))
+        found.append(Candidate(transformer.name, transformer, False, if_order_matters=True))
+    return found

@@ -6,17 +6,20 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from konomi import progress, text
 from konomi.evaluation.cache import SplitKey
 from konomi.evaluation.metrics import Metric
 from konomi.evaluation.splits import Split
 from konomi.execution.jobs import Executor, Job
 from konomi.models import Model
+from konomi.models.torch import missing_pytorch
 from konomi.tuning import blending, lineup
 from konomi.tuning.budget import Effort
 from konomi.tuning.lineup import Candidate
 from konomi.tuning.search import Tuned, tune
 from konomi.tuning.validation import Validation
 
+_ORDER_MATTERS = 0.75  # where `next-item` gets this share of the best model's score
 _NO_VALIDATION = "was not tuned: there are too few rows to hold any out for validation"
 
 
@@ -46,12 +49,12 @@ def select(
 ) -> Iterator[Outcome]:
     """Yield each candidate's outcome as it ends. `blend` and `auto` come last, since they are made from the others."""
     members = [_members(executor, each, metric) for each in selections]
-    singles = [
+    entered = [
         (at, each)
         for at, selection in enumerate(selections)
         for each in {each.label: each for each in members[at] + selection.candidates if each.model}.values()
     ]
-    seconds = (effort.budget or math.inf) * min(1, executor.width / (sum(each.tunable for _, each in singles) or 1))
+    seconds = (effort.budget or math.inf) * min(1, executor.width / (sum(each.tunable for _, each in entered) or 1))
 
     @cache
     def validation(at: int) -> Validation | None:  # on demand, so that a cluster has jobs while later ones are cut
@@ -78,24 +81,66 @@ def select(
         return finish(at, each.label, tuned)
 
     done: dict[tuple[int, str], Tuned] = {}
-    for number, outcome in executor.each([(each.label, partial(single, at, each)) for at, each in singles]):
-        done[at := singles[number][0], outcome.label] = outcome.tuned
-        if shown(at, outcome.label):
-            yield outcome
+    for late in (False, True):
+        singles = [(at, each) for at, each in entered if each.if_order_matters == late]
+        if late:
+            singles = [
+                (at, each) for at, each in singles if _worth_it(executor, each, selections[at], at, done, effort)
+            ]
+        for number, outcome in executor.each([(each.label, partial(single, at, each)) for at, each in singles]):
+            done[at := singles[number][0], outcome.label] = outcome.tuned
+            if shown(at, outcome.label):
+                yield outcome
 
-    def together(at: int, label: str) -> Outcome:
-        tuned = [done[at, each.label] for each in members[at]]
-        return finish(at, label, blending.combine(executor, tuned, validation(at), metric, always=label == "blend"))
+    def together(at: int, blend: Candidate) -> Outcome:
+        tuned = [done[at, each.label] for each in members[at] if (at, each.label) in done]
+        if blend.members:
+            found = validation(at)
+            tuned = [tune(executor, each, found, Effort(0)) for each in blend.members if found]
+        learned = blending.combine(executor, tuned, validation(at), metric, blend.label, bool(blend.members))
+        return finish(at, blend.label, learned)
 
-    last = [(at, each.label) for at, one in enumerate(selections) for each in one.candidates if not each.model]
-    for _, outcome in executor.each([(label, partial(together, at, label)) for at, label in last]):
+    last = [(at, each) for at, one in enumerate(selections) for each in one.candidates if not each.model]
+    for _, outcome in executor.each([(each.label, partial(together, at, each)) for at, each in last]):
         yield outcome
+
+
+def _worth_it(
+    executor: Executor,
+    late: Candidate,
+    selection: Selection,
+    at: int,
+    done: dict[tuple[int, str], Tuned],
+    effort: Effort,
+) -> bool:
+    """Whether a costly model of sequences should run, and if so say what it will cost; or say what it would take."""
+    assert late.model
+    gains = {label: tuned.gain or 0 for (place, label), tuned in done.items() if place == at}
+    if (
+        effort.trials == 0
+        or effort.budget
+        or gains.get("next-item", 0) < _ORDER_MATTERS * max(gains.values(), default=1)
+    ):
+        return False
+    train = executor.cache.training(selection.key)
+    if missing := missing_pytorch():
+        _say_once(f"Order matters in this log, so {late.label} might add a few percent. It {missing}.")
+    elif not late.model.unsuited(train):
+        cost = text.duration(max(2 * late.model.work(train) / 1e9, 2))
+        _say_once(f"Order matters in this log, so {late.label} takes part. Its fits take up to {cost} of one core.")
+        return True
+    return False
+
+
+@cache
+def _say_once(message: str) -> None:
+    progress.note(message)
 
 
 def _members(executor: Executor, selection: Selection, metric: Metric) -> list[Candidate]:
     """A blend draws on the other candidates if there are several. Otherwise, and for `auto`, on the usual line-up."""
     others = [each for each in selection.candidates if each.model]
-    if len(others) == len(selection.candidates):
+    if all(each.model or each.members for each in selection.candidates):
         return []
     baselines = "popular", lineup.baseline(metric, selection.question)
     wants_auto = any(each.label == "auto" for each in selection.candidates)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from pydantic import PrivateAttr
 
 from konomi.kernels import topk
 from konomi.kernels.csr import Csr
@@ -25,16 +26,20 @@ class TreeBlend(Blend):
 
     name = "blend"
 
-    _votes: tuple[float, ...]
-    _forest: Forest
-    _facts: dict[str, Any]
+    _votes: tuple[float, ...] = PrivateAttr()
+    _forest: Forest = PrivateAttr(default_factory=Forest.blank)
+    _facts: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @classmethod
-    def of(
-        cls, members: tuple[Model, ...], votes: tuple[float, ...], forest: Forest | None = None, **facts: Any
-    ) -> "TreeBlend":
+    def of(cls, members: tuple[Model, ...], votes: tuple[float, ...]) -> "TreeBlend":
+        """With no trees yet. `votes` is each member's say in choosing the candidates."""
         blend = cls(members=members)
-        blend._votes, blend._forest, blend._facts = votes, forest or Forest.blank(), facts
+        blend._votes = votes
+        return blend
+
+    def with_forest(self, forest: Forest, **facts: Any) -> "TreeBlend":
+        blend = self.model_copy()
+        blend._forest, blend._facts = forest, facts
         return blend
 
     @property
