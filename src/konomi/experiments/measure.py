@@ -14,12 +14,14 @@ from konomi.evaluation.metrics import Metric
 from konomi.evaluation.systems import System, rules_for
 from konomi.execution.jobs import Workspace, failure
 from konomi.models import Model
+from konomi.models.blend import Blend
 from konomi.recommender import likeness
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.rules import RuleOptions, Rules
 
 MAP_ITEMS = 600
 VIEWS: tuple[View, ...] = ("new items", "reorders")
+WITHOUT_RULES = "without the rules"
 _OFTEN_REPEATS = 0.1  # of the test rows
 
 
@@ -41,7 +43,7 @@ class Measured:
     scores: dict[str, UserMetric] = field(default_factory=dict)  # by metric
     overall: dict[str, float] = field(default_factory=dict)
     tiers: dict[str, UserMetric] = field(default_factory=dict)
-    views: dict[str, UserMetric] = field(default_factory=dict)  # the main metric for new items and for reorders
+    views: dict[str, UserMetric] = field(default_factory=dict)  # the main metric for VIEWS and WITHOUT_RULES
     rank_seconds: float = 0.0
     fallback_users: int = 0  # whose list is in part or whole the fallback
     sample_lists: np.ndarray | None = None  # for `sample_queries`
@@ -57,7 +59,8 @@ def fit_and_measure(measures: Measures, key: SplitKey, model: Model, workspace: 
         fit = workspace.fit(model, key, key.seed)
         workspace.keep(model, key, fit)
         ranker, points = fit.system.ranker, None
-        if not key.fold and ranker.scorer.similar(np.zeros(1, np.int32)) is not None:
+        # A blend's map would be one member's under another name.
+        if not (key.fold or isinstance(model, Blend)) and ranker.scorer.similar(np.zeros(1, np.int32)) is not None:
             points = likeness.model_map(ranker, fold.train.matrix, ranker.by_popularity[:MAP_ITEMS])
         facts = ranker.scorer.facts | model.facts(fold.train)
         return replace(measure(measures, fit.system, fold), fit_seconds=fit.seconds, facts=facts, points=points)
@@ -77,18 +80,21 @@ def measure(measures: Measures, system: System, fold: Fold) -> Measured:
         for each in wanted
         if each.name not in metrics.OVERALL and (found := errors if each.is_error else hits)
     }
-    tiers, views = hits.by_tier(main.k), {}
+    tiers = hits.by_tier(main.k)
+    views: dict[str, UserMetric] = {}
     if main.is_error:
         tiers = errors.by_tier(main) if errors else {}
     elif often_repeats(fold):
         for view in VIEWS:
             views[view] = (hits if view == fold.view else system.listed(fold, main.k, view, rules)[1]).metric(main)
+    if measures.rules and not main.is_error:
+        views[WITHOUT_RULES] = system.evaluate(fold, main)
     short = lists.own < (lists.items[:, : main.k] >= 0).sum(axis=1)
     return Measured(
         scores,
         {str(each): hits.overall(each) for each in wanted if each.name in metrics.OVERALL},
         tiers,
-        dict(views.items()),
+        views,
         seconds,
         len(np.unique(fold.owners[hits.queries[short]])),
         system.lists(fold, sample_queries(fold), min(main.k, 10), rules_for(fold, fold.view, rules)).items,

@@ -13,7 +13,7 @@ from konomi.evaluation.evaluate import TIERS, UserMetric
 from konomi.evaluation.metrics import FEWEST_USERS, OVERALL, Metric
 from konomi.evaluation.segments import TestUsers
 from konomi.evaluation.verdict import Verdict, against, decide
-from konomi.experiments.measure import VIEWS, Measured
+from konomi.experiments.measure import VIEWS, WITHOUT_RULES, Measured
 
 _FIGURES = {"model": pl.String, "metric": pl.String, "value": pl.Float64, "low": pl.Float64, "high": pl.Float64}
 Scores = dict[str, UserMetric]  # by model
@@ -54,6 +54,9 @@ class Scoreboard:
                 ("item popularity", tier, self._pooled(lambda each: each.tiers, tier, False), by_item, everyone)
             )
         groups += [("repeats", view, self._view(view), self.metric, everyone) for view in VIEWS]
+        if free := self._view(WITHOUT_RULES):
+            groups.append(("rules", WITHOUT_RULES, free, self.metric, everyone))
+            groups.append(("rules", "with the rules", main, self.metric, everyone))
         rows = [
             (by, name, int(((scores[row[0]].weights > 0) & inside).sum()), *row)
             for by, name, scores, metric, inside in groups
