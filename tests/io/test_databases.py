@@ -196,6 +196,12 @@ def test_a_store_adds_its_events_and_items_and_removes_deleted_users(store, rows
     assert (log.stores, log.user_attributes["age"].to_list()) == ({"abc": 9}, [30, None, None])
 
 
+def test_a_stored_dislike_is_no_top_rating(store, saved):
+    SQLite(store.parent).execute(None, "UPDATE konomi_events SET event = 'dislike' WHERE sequence = 1")
+    log = konomi.load([saved("user,item,rating\n1,10,5\n3,10,1\n"), store])
+    assert (log.values.tolist(), log.dismissed.rows()) == ([5, 1, 2], [("1", "30")])
+
+
 def test_a_store_follows_the_form_of_the_log(store, saved, rows):
     log = konomi.load(
         [saved("who,what,event,step\n1,a,buy,7\n"), store], user_column="who", item_column="what", event_weights="buy=5"

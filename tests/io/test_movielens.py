@@ -7,6 +7,7 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
+import requests
 
 import konomi
 from konomi import KonomiError
@@ -75,6 +76,15 @@ def test_a_set_is_downloaded_once_with_its_terms(mirror, monkeypatch, capsys):
     assert "commercial use" in capsys.readouterr().err
     mirror.unlink()
     assert len(konomi.load("movielens:100K")) == 2
+
+
+def test_a_lapsed_certificate_is_named(mirror, monkeypatch):
+    def lapsed(*_, **__):
+        raise requests.exceptions.SSLError("certificate verify failed: certificate has expired")
+
+    monkeypatch.setattr(requests, "get", lapsed)
+    with pytest.raises(KonomiError, match=r"certificate has expired.*path of the zip"):
+        konomi.load("movielens:32m")
 
 
 @pytest.mark.parametrize(("size", "message"), [("100k", "checksum"), ("1m", "Cannot download"), ("2m", "Unknown")])

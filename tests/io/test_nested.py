@@ -43,6 +43,7 @@ FORMS = {
         lambda user, items: {"id": 1, "customer": {"id": user, "name": "A"}, "items": [{"id": item} for item in items]}
     ),
     "deep": records(lambda user, items: {"userId": user, "properties": {"products": [{"sku": one} for one in items]}}),
+    "old mac": records(lambda user, items: {"user": user, "items": items}).replace("\n", "\r"),
     "a mapping": json.dumps(LISTS, indent=1),
     "a wrapper": json.dumps({"total": 6, "data": [{"user": user, "item": item} for user, item in PAIRS]}),
     "pandas' JSON": pd.DataFrame(PAIRS, columns=["user", "item"]).to_json(),
@@ -94,6 +95,7 @@ def test_impressions_give_their_clicks_and_the_history_once(read, rows):
 def test_a_heading_is_the_item_of_the_rows_below_it(read, rows):
     text = "17:\n5,4,1970-01-02\n6,1,1970-01-02\n18:\n5,3,1970-01-02\n"
     assert [row[:3] for row in rows(read(text))] == [("5", "17", 4), ("6", "17", 1), ("5", "18", 3)]
+    assert rows(read(text.replace("\n", "\r"))) == rows(read(text))
     with pytest.raises(KonomiError, match="line 5"):
         read(text.replace("5,3", "5,x"))
 

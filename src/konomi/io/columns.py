@@ -151,7 +151,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"-?\d{1,12}(\.\d*)?", cell))
+    return bool(re.fullmatch(r"-?\d{1,12}(\.\d*)?([eE]\+?\d\d?)?", cell))
 
 
 def _is_date(cell: str) -> bool:

@@ -84,6 +84,11 @@ def _drop_timeless(kept: _Kept) -> None:
 
 
 def _ratings(log: Interactions, kept: _Kept, like: Interactions | None) -> Interactions:
+    if kept.rows.events is not None:
+        kinds, codes = kept.rows.events
+        dislikes = np.array([*map(events.is_dislike, kinds), False])[codes] & np.isnan(log.values)
+        log = replace(log, dismissed=_dismissed(log, dislikes & kept.mask))
+        kept.drop(dislikes, "seen and not liked, so never to be recommended")
     kept.drop(~np.isfinite(log.values), "no rating")
     _drop_timeless(kept)
     if kept.mask.any():

@@ -18,7 +18,7 @@ from konomi.io.gather import all_rows
 from konomi.io.layouts import layout_of
 from konomi.io.options import Reading
 from konomi.io.order import order_column_of
-from konomi.io.reload import filtered_again, tables_of, weighed_as
+from konomi.io.reload import all_dismissed, filtered_again, tables_of, weighed_as
 from konomi.io.remarks import on_fees
 from konomi.io.sources import open_table, query_files
 from konomi.io.sources.base import Table, is_numeric, pick
@@ -148,6 +148,7 @@ def _load(
             )
         if user_table is not None:
             log = with_users(log, user_table, reading)
+        log = replace(log, dismissed=all_dismissed([*(one for one in sources if isinstance(one, Interactions)), log]))
         for store in stores.values():
             log = with_store(log, store, dropped)
         if "tags" in layout:

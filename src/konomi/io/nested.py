@@ -33,7 +33,7 @@ def one_row_each(table: Table, reading: Reading) -> Table:
             table = _flattened(_exploded(table, [records]))
         else:
             break
-    if _is_impressions(table) and (wanted := named(table, reading.item_column or 5)) in ("4", "5"):
+    if _is_impressions(table) and (wanted := str(reading.item_column or 5)) in ("4", "5"):
         return _clicked(table, wanted)
     column, lists = _list_of_ids(table, reading)
     return table if column is None or lists is None else _listed(table, column, lists, reading)
@@ -184,13 +184,14 @@ def _beside(column: pl.Series, sizes: pl.Series) -> pl.Series | None:
 
 def _is_impressions(table: Table) -> bool:
     """MIND's form: a number, the user, a time, earlier clicks, and what was shown, as `N7-1 N9-0` (1 is a click)."""
-    shown = sample_of(table, "5") if not table.header and len(table.columns) == 5 else []
+    shown = sample_of(table, "5") if not table.header and table.columns in (list("12345"), list("1235")) else []
     return any(" " in cell for cell in shown) and all(_LABELLED.fullmatch(cell) for cell in shown)
 
 
 def _clicked(table: Table, column: str) -> Table:
     """A row for each click, in `column`. A user's earlier clicks, which every row repeats, come once and first."""
     frame = table.collect().cast(pl.String).with_row_index(_ROW)
+    frame = frame.with_columns(frame.get_column("4", default=pl.repeat("", frame.height, eager=True)).alias("4"))
     times = microseconds(frame["3"], "mdy" if frame["3"].str.contains("[AP]M$").all() else None, table.where)
     frame = frame.with_columns(times.cast(pl.Datetime("us")).alias("3"))
     clicks = pl.col("5").str.extract_all(r"\S+-1\b").list.eval(pl.element().str.strip_suffix("-1"))
@@ -205,7 +206,7 @@ def _clicked(table: Table, column: str) -> Table:
     )
     return replace(
         table,
-        frame=both.with_columns(pl.col("item").alias(column)).select(table.columns).lazy(),
+        frame=both.with_columns(pl.col("item").alias(column)).select(*"12345").lazy(),
         place=lambda row: table.place(both[_ROW][row]),
         roles={"user": "2", "item": column, "time": "3"},
         notes=(note,),

@@ -46,6 +46,11 @@ def tables_of(log: Interactions) -> dict[str, pl.DataFrame]:
     }
 
 
+def all_dismissed(logs: list[Interactions]) -> pl.DataFrame | None:
+    found = [log.dismissed for log in logs if log.dismissed is not None]
+    return pl.concat(found).unique(maintain_order=True) if found else None
+
+
 def filtered_again(log: Interactions, reading: Reading, dropped: pl.Series) -> Interactions:
     """A log that is already in memory, under the options that leave rows out or change its kind or weights."""
     if log.unfiltered is not None:
@@ -62,12 +67,11 @@ def filtered_again(log: Interactions, reading: Reading, dropped: pl.Series) -> I
             name: getattr(log, name)
             for name in ("item_names", "item_attributes", "user_attributes", "other_users", "tags", "stores")
         }
-        dismissed = [pairs for pairs in (log.dismissed, part.dismissed) if pairs is not None]
         return replace(
             part,
             notes=tuple(dict.fromkeys(part.notes)),
             left_out=log.left_out + part.left_out,
-            dismissed=pl.concat(dismissed) if dismissed else None,
+            dismissed=all_dismissed([log, part]),
             **same,
         )
 

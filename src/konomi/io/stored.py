@@ -14,7 +14,7 @@ from konomi.data.times import STEP
 from konomi.errors import KonomiError
 from konomi.io.attributes import with_catalogue
 from konomi.io.cells import row_number
-from konomi.io.events import UNNAMED
+from konomi.io.events import UNNAMED, is_dislike, is_return
 from konomi.io.kinds import kind_of
 from konomi.io.options import Reading
 from konomi.io.rows import Rows, joined
@@ -114,6 +114,9 @@ def _stored_rows(name: str, store: Stored, others: Rows | None, liked: Any) -> R
         rows.times, rows.clock = others.times.max() + STEP * moments, False
     if "event" in events or (others and others.events):
         rows.events = index(events.get_column("event", default=blank).str.to_lowercase().fill_null(UNNAMED))
+        kinds, codes = rows.events
+        unliked = np.array([is_dislike(kind) or is_return(kind) for kind in kinds])
+        rows.values[unliked[codes] & values.is_null().to_numpy()] = np.nan
     return rows
 
 

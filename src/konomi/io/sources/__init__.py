@@ -121,6 +121,10 @@ def _parse(name: str, data: bytes, reading: Reading, role: str, lone_column: boo
     if data.startswith((b"PK\x03\x04", _OLD_EXCEL)):
         return read_workbook(name, data, reading, role)
     data = utf8(name, data, reading.encoding)
+    if data.startswith(b"```"):  # pasted with its code fence
+        data = re.sub(rb"(?m)^```\w*", b"", data)
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
     if OPENING.match(data):
         return read_records(name, data)
     if role == "log" and not lone_column and (table := read_lines(name, data, reading)):

@@ -55,8 +55,6 @@ def read_delimited(name: str, data: bytes, reading: Reading, *, lone_column: boo
         if lone_column:
             return Table(name, pl.LazyFrame())
         raise KonomiError(f"{name} is empty.")
-    if data.startswith(b"```"):  # pasted with its code fence
-        data = re.sub(rb"(?m)^```\w*", b"", data)
     separator, skipped = spelled_separator(reading), 0
     if told := re.match(rb'"?sep=([ -~\t])"?[,;\t]*(\r\n?|\n)', data):
         separator, skipped, data = separator or told[1].decode(), 1, data[told.end() :]
@@ -183,5 +181,6 @@ class _Body:
 def _too_long(name: str, place: str) -> KonomiError:
     return KonomiError(
         f"{name}, {place}: this row has more fields than the table has columns. "
-        "Put quotes around a field that holds the separator, or name the separator with --separator."
+        "Put quotes around a field that holds the separator, or name the separator with --separator. "
+        "If each line is a user and their items, add --lists users."
     )
