@@ -159,3 +159,13 @@ def test_the_papers_splits_load_from_their_folders(real_data, name):
     assert (log.left_out, log.times is None or not log.clock) == ((), True)
     if test := given_test(folder):
         assert load_test(test, log).clock == log.clock
+
+
+def test_loaded_logs_join_into_one():
+    first, second = (konomi.load(half) for half in steady().iter_slices(1500))
+    both, whole = konomi.load([first, second]), konomi.load(steady())
+    assert (both.kind, both.values.tolist(), both.items.tolist()) == (
+        "ratings",
+        whole.values.tolist(),
+        whole.items.tolist(),
+    )

@@ -117,7 +117,10 @@ def _load(
             raise KonomiError(f"{log.source} is already loaded. --query and --table are for files and databases.")
         log = log if reading == Reading() else filtered_again(log, reading, dropped)
     else:
-        if len(sources) == 1 and isinstance(ready := sources[0], Interactions):
+        if loaded := [one for one in sources if isinstance(one, Interactions)]:
+            if len({one.kind for one in loaded}) > 1:
+                raise KonomiError("The logs mix ratings and events. A log holds one kind or the other.")
+            ready = loaded[0]  # its tables and weights serve for all
             layout, reading = tables_of(ready), replace(weighed_as(ready, reading), kind=reading.kind or ready.kind)
         elif len(sources) == 1:
             layout = layout_of(sources[0])

@@ -56,7 +56,7 @@ def _blank_share(table: Table, column: str) -> float:
 
 
 def check(rows: Rows, reading: Reading) -> None:
-    if len(rows) < FEWEST_ROWS or not rows.columns:
+    if len(rows) < FEWEST_ROWS or "item" not in rows.columns:  # a grid or a loaded log has no columns to doubt
         return
     some = slice(None, None, max(1, len(rows) // _SAMPLE))
     if reading.item_column is None:
