@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -23,12 +24,17 @@ def real_data():
     return Path(os.environ["KONOMI_DATA"])
 
 
+def installed(name):
+    """A program's path. CI must have it, so there its absence is a failure."""
+    if (program := shutil.which(name)) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH")
+    return program
+
+
 @pytest.fixture(scope="session")
 def browser():
-    """The machine's own Chromium, headless. CI must have one, so there its absence is a failure."""
-    program = shutil.which("chromium")
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    """The machine's own Chromium, headless."""
+    program = installed("chromium")
     from playwright.sync_api import sync_playwright
 
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
@@ -37,3 +43,21 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=program, args=flags)
         yield chromium
         chromium.close()
+
+
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    from firefox import opened
+
+    with opened(installed("firefox-esr"), tmp_path_factory.mktemp("firefox")) as tab:
+        yield tab
+
+
+@pytest.fixture(scope="session")
+def poppler():
+    """Run one of Poppler's programs on a PDF, for what it prints."""
+
+    def output(program, pdf, *flags):
+        return subprocess.run([installed(program), *flags], input=pdf, capture_output=True, check=True).stdout
+
+    return output

@@ -27,7 +27,9 @@ class Axis:
     @classmethod
     def linear(cls, values: Iterable[float | None], from_zero: bool) -> "Axis":
         """A little wider than the values, with a few round ticks."""
-        known = [each for each in values if each is not None] + [0.0] * from_zero or [0.0]
+        known = [each for each in values if each is not None]
+        if from_zero or not known:
+            known.append(0.0)
         low, high = min(known), max(known)
         margin = 0.04 * (high - low if high - low > 1e-9 else abs(high) or 25)
         low, high = max(low - margin, min(low, 0)), high + margin
@@ -63,12 +65,12 @@ class Axis:
 def plot(x: Axis, y: Axis, series: list[dict[str, Any]]) -> dict[str, Any]:
     """A plot with each series' label in the margin, level with its last point or as near as the others allow.
 
-    A series has `points`, each with x and value, and whatever else the template wants.
+    A series has `stretches`: the unbroken parts of its line, as lists of points with x and value.
     """
     height = max(300, _LINE * len(series) + 40)
     gap = 100 * _LINE / height
-    series = sorted(series, key=lambda each: each["points"][-1]["value"])
-    wanted = [y(each["points"][-1]["value"]) for each in series]
+    series = sorted(series, key=lambda each: each["stretches"][-1][-1]["value"])
+    wanted = [y(each["stretches"][-1][-1]["value"]) for each in series]
     # Crowded labels are pushed up, and again down; halfway between, they sit evenly around their points.
     up = accumulate(wanted, lambda below, at: max(at, below + gap))
     down = [*accumulate(wanted[::-1], lambda above, at: min(at, above - gap))][::-1]

@@ -1,15 +1,21 @@
 """A comparison, arranged for the templates."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
 from konomi.evaluation.metrics import FEWEST_USERS, Metric
+from konomi.experiments.measure import VIEWS, WITHOUT_RULES
 from konomi.report import charts, item_map
 from konomi.report.charts import Axis
 
 if TYPE_CHECKING:
     from konomi.experiments.result import CohortResult, Result, Run
+    from konomi.models import Model
 
 MEANINGS = {
     "ndcg": "liked items in the list, counting more the higher they stand; 1 is a perfect list",
@@ -19,13 +25,23 @@ MEANINGS = {
     "hit": "the share of users whose list holds a liked item",
     "mrr": "one over the rank of the first liked item",
     "novelty": "how little known the listed items are, in bits",
+    "diversity": "how unlike one another the listed items are, from 0 to 1",
     "rmse": "the root of the mean squared error of estimated ratings",
     "mae": "the mean absolute error of estimated ratings",
     "coverage": "the share of items that are in anybody's list",
     "gini": "0 if all items are listed equally often, near 1 if a few fill every list",
 }
+_QUESTIONS = {
+    "time": "What will users take on later visits?",
+    "last": "What will each user take next?",
+    "leave-one-out": "Which item will each user take next?",
+    "last-basket": "What will be in each user's next basket?",
+    "new-items": "Who will take the items that nobody has had yet?",
+    "random": "Which items are missing from each user's history?",
+    "folds": "Which items are missing from each user's history?",
+}
+_MOST_FEATURES = 12
 _SEGMENTS = {
-    "repeats": ("New items and reorders", "Test items that are new to the user, and those they had before."),
     "history length": ("By history length", "Users, by their number of training rows."),
     "rating mean": ("By mean rating", "Users, from harsh to generous."),
     "rating spread": ("By rating spread", "Users, by the standard deviation of their ratings."),
@@ -54,6 +70,7 @@ class Standing:
             figures.setdefault(row["model"], {})[row["metric"]] = row
         rows = [
             {"run": run, **self.labels[run.name], "role": self._role(run), "figures": figures[run.name]}
+            | {"outside": run.name not in self.cohort.models}
             | figures[run.name][str(self.result.metric)]
             for run in self.cohort.runs
             if not run.problem
@@ -73,6 +90,58 @@ class Standing:
     def decided(self) -> bool:
         return self.cohort.verdict.users >= FEWEST_USERS
 
+    @property
+    def question(self) -> str:
+        split = self.cohort.question
+        if self.result.metric.is_error:
+            return "How will users rate the items that they take?"
+        return "What will a user click next?" if split.replay else _QUESTIONS[split.kind]
+
+    @property
+    def sentences(self) -> list[str]:
+        """The verdict's, but for `asides`, so that the first screen has one figure for each model."""
+        return [each for each in self.cohort.verdict.sentences if each not in self.asides]
+
+    @cached_property
+    def asides(self) -> list[str]:
+        """What the verdict says of new items alone and of reorders alone."""
+        openings = tuple(f"On {view} alone" for view in VIEWS)
+        return [each for each in self.cohort.verdict.sentences if each.startswith(openings)]
+
+    @property
+    def ours(self) -> list[dict[str, Any]]:
+        """The scored models that konomi trained, as against outside systems."""
+        return [row for row in self.scored if not row["outside"]]
+
+    @property
+    def described(self) -> list[dict[str, Any]]:
+        """The model to train and any blend, each with what it is, its members and the features that count most."""
+        found = []
+        for row in self.ours:
+            model = self.cohort.models[row["model"]]
+            members = [{"spec": each.spec, "about": _about(each)} for each in getattr(model, "members", ())]
+            if members or row["model"] == self.cohort.to_train:
+                features = list(row["run"].facts.get("features", {}).items())[:_MOST_FEATURES]
+                found.append(row | {"about": _about(model), "members": members, "features": features})
+        return found
+
+    @property
+    def duels(self) -> list[dict[str, Any]]:
+        """The best of ours against each outside system, with how many users each serves better."""
+        ours, metric = self.ours[0], self.result.metric
+        scores = self.result.user_scores.filter(cohort=self.cohort.name)
+
+        def gains(row: dict[str, Any]) -> pl.Series:
+            """Every model has the users in the same order."""
+            return scores.filter(model=row["model"])[str(metric)] * metric.sign
+
+        found = []
+        for theirs in (row for row in self.scored if row["outside"]):
+            lead = gains(ours) - gains(theirs)
+            users = {"better": (lead > 0).sum(), "worse": (lead < 0).sum(), "same": (lead == 0).sum()}
+            found.append({"ours": ours, "theirs": theirs, **users})
+        return found
+
     @cached_property
     def columns(self) -> dict[str, Metric]:
         """The other metrics that any model has."""
@@ -83,37 +152,49 @@ class Standing:
     @property
     def cost(self) -> dict[str, Any]:
         """Accuracy against seconds. The frontier joins the models that nothing quicker beats."""
-        points = [row | {"x": row["run"].fit_seconds + row["run"].rank_seconds} for row in self.scored]
+        points = [row | {"x": row["run"].fit_seconds + row["run"].rank_seconds} for row in self.ours]
         frontier: list[dict[str, Any]] = []
         for point in points:
             if not frontier or point["x"] < frontier[-1]["x"]:
                 frontier.append(point)
         x = Axis.of_seconds([point["x"] for point in points])
         y = Axis.linear(charts.bounds(points), from_zero=False)
-        return charts.plot(x, y, [point | {"points": [point]} for point in points]) | {"frontier": frontier}
+        return charts.plot(x, y, [point | {"stretches": [[point]]} for point in points]) | {"frontier": frontier}
 
     @property
     def segments(self) -> list[dict[str, Any]]:
-        """A table of models by segments for each way of dividing that gives more than one."""
-        tables, mine = [], self.result.segments.filter(cohort=self.cohort.name).drop_nulls("value")
-        for by in dict.fromkeys([*_SEGMENTS, *mine["by"]]):
-            rows = mine.filter(by=by).to_dicts()
-            users = {row["segment"]: row["users"] for row in rows}
-            if len(users) < 2:
-                continue
-            metric, (title, about) = titled(rows[0]["metric"]), _SEGMENTS.get(by, (f"By {by}", ""))
-            values = {name: [row["value"] for row in rows if row["segment"] == name] for name in users}
-            best = min if metric.is_error else max
-            tables.append(
-                {
-                    **{"title": title, "about": about, "metric": metric, "users": users},
-                    "cells": {(row["model"], row["segment"]): row for row in rows},
-                    "best": {name: best(each) for name, each in values.items() if min(each) < max(each)},
-                    "rows": [each for each in self.rows if any(row["model"] == each["model"] for row in rows)],
-                    "axis": Axis.linear(charts.bounds(rows), from_zero=not metric.is_error),
-                }
-            )
-        return tables
+        """A table for each way of dividing users or items. Repeats and rules have sections of their own."""
+        tables = ((self._divided(by), title, about) for by, (title, about) in _SEGMENTS.items())
+        return [table | {"title": title, "about": about} for table, title, about in tables if table]
+
+    @cached_property
+    def repeats(self) -> dict[str, Any] | None:
+        return self._divided("repeats")
+
+    @cached_property
+    def rules(self) -> list[dict[str, Any]]:
+        """The models with `free`, their score without the rules. Empty if there are no rules."""
+        free = self.result.segments.filter(cohort=self.cohort.name, by="rules", segment=WITHOUT_RULES)
+        values = dict(free.select("model", "value").iter_rows())
+        return [row | {"free": values[row["model"]]} for row in self.scored if row["model"] in values]
+
+    def _divided(self, by: str) -> dict[str, Any] | None:
+        """A table of models by segments, if there is more than one segment."""
+        rows = self.result.segments.filter(cohort=self.cohort.name, by=by).drop_nulls("value").to_dicts()
+        users = {row["segment"]: row["users"] for row in rows}
+        if len(users) < 2:
+            return None
+        metric = titled(rows[0]["metric"])
+        values = {name: [row["value"] for row in rows if row["segment"] == name] for name in users}
+        best = min if metric.is_error else max
+        return {
+            "metric": metric,
+            "users": users,
+            "cells": {(row["model"], row["segment"]): row for row in rows},
+            "best": {name: best(each) for name, each in values.items() if min(each) < max(each)},
+            "rows": [each for each in self.rows if any(row["model"] == each["model"] for row in rows)],
+            "axis": Axis.linear(charts.bounds(rows), from_zero=not metric.is_error),
+        }
 
     @cached_property
     def map(self) -> dict[str, Any] | None:
@@ -134,8 +215,22 @@ class Standing:
         return "tied" if self.decided and run.name in (verdict.best, *verdict.tied) else "other"
 
 
+def _about(model: "Model") -> str:
+    """The first sentence of its class's docstring."""
+    line = (type(model).__doc__ or "").strip().partition("\n")[0].replace("`", "")
+    return re.split(r"(?<=\.) (?=[A-Z])", line)[0]
+
+
+def _outside_label(spec: str, taken: dict[str, dict[str, str]]) -> str:
+    """Its file's name, where that is enough to tell it from the others."""
+    name = PurePath(spec.partition("=")[2]).name
+    return name if name and all(each["label"] != name for each in taken.values()) else spec
+
+
 def view(result: "Result") -> dict[str, Any]:
-    labels = charts.labels(run.name for cohort in result.cohorts for run in cohort.runs)
+    labels = charts.labels(name for cohort in result.cohorts for name in cohort.models)
+    for run in result.cohorts[0].runs:
+        labels.setdefault(run.name, {"label": _outside_label(run.name, labels), "detail": "an outside system"})
     standings = [Standing(result, cohort, labels) for cohort in result.cohorts]
     rows = [row for each in standings for row in each.scored]
     # Errors differ by little of their size, so they get dots on a close-up axis. Bars must start at zero.

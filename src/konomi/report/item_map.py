@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from konomi import text
 from konomi.report.render import brief
 
 _COLOURS = 10  # beyond this many, nobody can tell them apart
@@ -44,15 +45,24 @@ def _colouring(column: pl.Series) -> dict[str, Any] | None:
         legend = [f"{mark} {_text(ordered[at])}" for mark, at in marks.items()]
         return {"name": brief(column.name), "texts": list(map(_text, column)), "legend": legend, "shades": shades}
     cells = [cell if isinstance(cell, list) else [cell] for cell in column.to_list()]
-    values = [list(dict.fromkeys(_text(each) for each in cell if each is not None)) for cell in cells]
-    legend = [value for value, n in Counter(each for cell in values for each in cell).most_common(_COLOURS) if n > 1]
-    if not legend:
+    values = [list(dict.fromkeys(str(each) for each in cell if each is not None)) for cell in cells]
+    common = [value for value, n in Counter(each for cell in values for each in cell).most_common(_COLOURS) if n > 1]
+    if not common:
         return None
     # An item in several groups takes the colour of the rarest, which says most about it.
-    groups = [sorted((legend.index(each) for each in cell if each in legend), reverse=True) for cell in values]
-    texts = [brief(", ".join(cell), 60) for cell in values]
+    groups = [sorted((common.index(each) for each in cell if each in common), reverse=True) for cell in values]
+    texts = [_shortened(", ".join(cell), 60) for cell in values]
+    legend = [_shortened(each, 40) for each in common]
     return {"name": brief(column.name), "texts": texts, "legend": legend, "groups": groups}
 
 
+def _shortened(words: str, most: int) -> str:
+    """Without its middle: a category is often a path, which shares its start with its neighbours."""
+    return text.printable(words if len(words) <= most else f"{words[: most // 3]}…{words[-(2 * most // 3) :]}")
+
+
 def _text(value: Any) -> str:
-    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else brief(value, 40)
+    """A number, in full, or a time."""
+    if not isinstance(value, int | float):
+        return "" if value is None else str(value)
+    return f"{value:,.15g}" if abs(value) >= 10_000 else f"{value:.6g}"  # a year takes no comma

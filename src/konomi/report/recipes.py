@@ -31,7 +31,10 @@ class Recipes:
             given = [path for path in (self.validation, self.test) if path]
             return self._shell("train", options | {"out": "model.konomi"}, given)
         spec = repr(options.pop("model"))
-        return f"model = {_python('train', [spec if result.best.ours else 'result.best'], options)}"
+        call = f"model = {_python('train', [spec if result.best.ours else 'result.best'], options)}"
+        if settings["split"] is None or settings["validation"]:
+            return f"# First add to data the rows that were given apart, for testing or validation.\n{call}"
+        return call
 
     def repeat(self, verb: str, result: "Result | Study") -> str:
         hidden = "versions", "specs", "rules", "validation"

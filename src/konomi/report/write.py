@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from konomi import files
@@ -65,7 +66,8 @@ def write_results(
 def write_map(model: "Recommender", path: files.Where, limit: int = 1000, *, force: bool = False) -> None:
     """Write a page that maps the model's `limit` most popular items, beside their attributes if it has those."""
     items, catalog = model.ranker.by_popularity[:limit], model.catalog
-    maps = {model.info["model"]: model.map(limit)}
+    title, subject = _mapper(model)
+    maps = {title: model.map(limit)}
     with suppress(KonomiError):  # it has no attributes to map
         maps["true attributes"] = model.map(limit, by="attributes")
     drawing = item_map.drawing(
@@ -74,7 +76,7 @@ def write_map(model: "Recommender", path: files.Where, limit: int = 1000, *, for
         None if catalog.attributes is None else catalog.attributes[items],
         {title: table.select("x", "y").to_numpy() for title, table in maps.items()},
     )
-    _write_page(render("map.html", spec=model.spec, drawing=drawing), path, force)
+    _write_page(render("map.html", spec=model.spec, subject=subject, drawing=drawing), path, force)
 
 
 def check_folder(folder: files.Where, force: bool = False, inputs: Sequence[str | None] = ()) -> None:
@@ -90,6 +92,16 @@ def arranged(result: "Result | Study") -> dict[str, Any]:
     if not hasattr(result, "axis_title"):
         raise KonomiError(f"A report shows what konomi.compare or konomi.study returns; got {type(result).__name__}.")
     return {"verb": "study", "result": result, **curves.view(result)}
+
+
+def _mapper(model: "Recommender") -> tuple[str, str]:
+    """What really places the items on this model's map: a title for the panel, and one for the page."""
+    name, scorer = model.info["model"], model.ranker.scorer
+    if scorer.similar(np.zeros(1, np.int32)) is None:
+        return "shared users", f"The items by the users they share, since {name} does not compare items"
+    if hasattr(scorer, "members"):
+        name = f"one member of {name}"
+    return name, f"The items as {name} sees them"
 
 
 def _report(result: "Result | Study", show_ids: bool, recipes: Recipes | None) -> str:

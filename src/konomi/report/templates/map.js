@@ -3,7 +3,17 @@ const HUES = ["#3f74d6", "#e07b1a", "#0f8b7d", "#d6455d", "#9560c9", "#8fae25", 
 const GREY = "#a3aebd";
 const REACH = 20; // pixels from the pointer within which an item counts as pointed at
 const shade = (rank) => `hsl(${50 + 2.1 * rank} 65% ${60 - 0.14 * rank}%)`;
-const plain = (text) => text.normalize("NFKC").toLowerCase();
+const LINE = 14; // pixels that a label needs
+
+// Without case, width or accents, with straight apostrophes, and with katakana for hiragana.
+const plain = (text) =>
+  text
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/[\u0300-\u036f]/g, "")
+    .replace(/[‘’ʼ]/g, "'")
+    .replace(/[ぁ-ゖ]/g, (kana) => String.fromCharCode(kana.charCodeAt(0) + 0x60))
+    .normalize("NFC");
 
 function setUp(map) {
   const { names, points, colourings } = JSON.parse(map.querySelector("script").textContent);
@@ -40,25 +50,41 @@ function setUp(map) {
     for (const item of items.toReversed()) dot(item, 1);
     pen.globalAlpha = 1;
     for (const item of chosen ?? []) dot(item, 1.3);
-    pen.font = "12px system-ui, sans-serif";
-    pen.fillStyle = pen.strokeStyle = getComputedStyle(map).color;
-    const written = [];
-    for (const item of chosen?.length <= 12 ? chosen : []) {
-      const [x, y] = place(panel, item);
-      if (written.some((other) => Math.abs(other - y) < 13)) continue;
-      written.push(y);
-      pen.textAlign = x > size / 2 ? "right" : "left";
-      pen.fillText(names[item].slice(0, 24), x + (x > size / 2 ? -8 : 8), y + 4, size / 2);
-    }
+    if (chosen?.length <= 12) label(pen, panel);
     if (pointed < 0) return;
     dot(pointed, 1.8);
+    pen.strokeStyle = getComputedStyle(map).color;
     pen.lineWidth = 2;
     pen.stroke();
   }
 
+  // Each name takes the free line nearest to its item. It is dark on a white patch, to read on any screen and on paper.
+  function label(pen, panel) {
+    const free = new Set(Array(Math.floor(size / LINE)).keys());
+    pen.font = "12px system-ui, sans-serif";
+    for (const item of chosen.slice(0, free.size)) {
+      const [x, y] = place(panel, item);
+      const off = (line) => Math.abs((line + 0.5) * LINE - y);
+      const line = [...free].reduce((best, each) => (off(each) < off(best) ? each : best));
+      free.delete(line);
+      const name = [...names[item]].slice(0, 24).join("");
+      const width = Math.min(pen.measureText(name).width, size / 2 - 16);
+      const left = x > size / 2 ? x - 12 - width : x + 12;
+      pen.beginPath();
+      pen.moveTo(x, y);
+      pen.lineTo(x > size / 2 ? left + width : left, (line + 0.5) * LINE);
+      pen.strokeStyle = GREY;
+      pen.stroke();
+      pen.fillStyle = "#fffe";
+      pen.fillRect(left - 2, line * LINE, width + 4, LINE);
+      pen.fillStyle = "#1d232b";
+      pen.fillText(name, left, line * LINE + 11, width);
+    }
+  }
+
   function draw() {
-    size = canvases[0].clientWidth;
-    if (size) canvases.forEach(drawPanel);
+    size = canvases[0].clientWidth || 300; // a folded map may have no width, and is still printed
+    canvases.forEach(drawPanel);
   }
 
   function choose() {
@@ -81,6 +107,11 @@ function setUp(map) {
       key.style.setProperty("--hue", colouring.groups ? HUES[at] : shade(50 * at));
       if (colouring.groups) key.addEventListener("click", () => ((group = group === at ? null : at), choose()));
     });
+    if (items.some((item) => colour(item) === GREY)) {
+      const key = legend.appendChild(document.createElement("span"));
+      Object.assign(key, { className: "key", textContent: colouring.groups ? "other" : "none" });
+      key.style.setProperty("--hue", GREY);
+    }
     choose();
   }
 
