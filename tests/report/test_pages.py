@@ -62,13 +62,13 @@ def test_every_section_is_drawn_in_order(visit, result, width):
 
 
 def test_the_first_screen_has_the_question_and_one_figure_for_a_model(visit, log):
-    result = konomi.compare(log, ["ease"], split="time:0.3", trials=0)
+    result = konomi.compare(log, ["ease"], split="time:0.6", trials=0)
     page, best = visit(result), result.cohorts[0].verdict.pick
     assert result.cohorts[0].accounts["cold_users"]
     figure = f"{result.table.filter(model=best, metric='ndcg@10')['value'].item():.3f}"
     assert page.inner_text("#accuracy .pick .value") == page.inner_text("#table .pick .main") == figure
     assert f"nDCG@10 {figure} " in page.inner_text("#verdict")
-    assert page.inner_text(".eyebrow") == "What will users take on later visits? (time:0.3)"
+    assert page.inner_text(".eyebrow") == "What will users take on later visits? (time:0.6)"
 
 
 def test_a_blend_shows_its_members_and_features_but_no_map(visit, log):
@@ -110,7 +110,7 @@ def test_print_holds_what_is_folded_and_what_scrolls(request, poppler, result, t
     else:
         (tab := request.getfixturevalue("browser").new_page(color_scheme="dark")).goto(path.as_uri())
     pdf = tab.pdf()
-    printed = poppler("pdftotext", pdf, "-layout", "-", "-").decode()
+    printed = poppler("pdftotext", pdf, "-layout", "-", "-").decode().replace("\N{LATIN SMALL LIGATURE FI}", "fi")
     assert printed.count("User C") == printed.count("Time to fit and rank") == 2
     assert len(re.findall(r"Model +nDCG@10 .* gini +fit +rank", printed)) == 2
     assert "the time to train once" in printed
@@ -130,7 +130,7 @@ def test_firefox_draws_the_report_and_searches_the_map(firefox, result, tmp_path
 
 def test_the_map_names_every_found_item_and_keys_every_colour(visit, tmp_path):
     shelves = [f"{'Home > Kitchen > ' * 4}{each}" for each in ("Cups", "Cups", "Pans", "Pans", "Lids")]
-    attributes = pl.DataFrame({"shelf": shelves, "price": [1, 2, 3, 4, 1_234_567.5]})
+    attributes = pl.DataFrame({"shelf": shelves, "price": [1.0, 2.0, 3.0, 4.0, 1_234_567.5]})
     names, level = [f"item {at}" for at in range(5)], np.column_stack([np.arange(5), np.zeros(5)])
     drawing = item_map.drawing(names, np.ones(5), attributes, {"level": level})
     (path := tmp_path / "map.html").write_text(render("map.html", spec="", subject="", drawing=drawing), "utf-8")
@@ -209,7 +209,7 @@ def test_bare_events_report_reorders_apart(visit):
 
 def test_too_few_users_are_not_given_a_winner(visit):
     tiny = pl.DataFrame({"user": [1, 1, 2, 2, 2], "item": [1, 2, 1, 2, 3], "time": range(5)})
-    page = visit(konomi.compare(tiny, ["ease"], split="time:0.2", trials=0))
+    page = visit(konomi.compare(tiny, ["ease"], split="leave-one-out", trials=0))
     assert page.inner_text("#verdict h2") == "Too few users to tell"
     assert "popular, the safe choice until there are more users" in page.inner_text("#verdict")
 

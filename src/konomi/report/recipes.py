@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from konomi.io.addresses import without_password
+
 if TYPE_CHECKING:
     from konomi.experiments.result import Result
     from konomi.experiments.study.result import Study
@@ -23,12 +25,13 @@ class Recipes:
         """The command for the winner, with whatever the comparison settled. Given test rows train too."""
         settings, cohort = result.settings, result.deciding
         options: dict[str, Any] = {"model": str(result.best)}
-        if result.best.model.name == "blend" and not settings["models"]:  # it is long, and best learned afresh
-            question = {"split": str(cohort.question), "replay": cohort.question.replay}
-            options = {"model": "blend", **question, "metric": str(result.metric), "trials": settings["trials"]}
+        if result.best.model.name == "blend":  # its trees are in no spec, so they are learned afresh, for this question
+            options |= {"split": str(cohort.question), "replay": cohort.question.replay, "metric": str(result.metric)}
+            if not settings["models"]:  # and so are its members, whose specs are long
+                options |= {"model": "blend", "trials": settings["trials"]}
         options |= {"liked": settings["liked"], "repeats": _repeats(result), "seed": settings["seed"] or None}
         if self.data is not None:
-            given = [path for path in (self.validation, self.test) if path]
+            given = [without_password(path) for path in (self.validation, self.test) if path]
             return self._shell("train", options | {"out": "model.konomi"}, given)
         spec = repr(options.pop("model"))
         call = f"model = {_python('train', [spec if result.best.ours else 'result.best'], options)}"
@@ -41,7 +44,10 @@ class Recipes:
         options = {name: value for name, value in result.settings.items() if name not in hidden}
         options["repeats"] = _repeats(result)
         if self.data is not None:
-            command = self._shell(verb, options | {"test": self.test, "validation": self.validation})
+            paths = {"test": self.test, "validation": self.validation}
+            command = self._shell(
+                verb, options | {name: without_password(path) for name, path in paths.items() if path}
+            )
             return f"{command} {shlex.join(self.rules)}".rstrip()
         given = {"test": result.settings["split"] is None, "validation": result.settings["validation"]}
         names = [*(name for name in given if given[name]), *result.settings.get("rules", ())]
