@@ -44,7 +44,7 @@ accuracy: .venv/.dev .venv-peers/.ready
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(INSTALL) --editable ".[dev,neural]"
+	$(INSTALL) --editable ".[dev,neural,text]"
 	touch $@
 
 .venv-peers/.ready: benchmarks/peers.txt

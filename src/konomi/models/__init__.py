@@ -27,6 +27,7 @@ from konomi.models.sasrec import SASRec
 from konomi.models.scorers.base import Scorer
 from konomi.models.session_knn import SessionKNN
 from konomi.models.svd import SVD
+from konomi.models.text import Text
 from konomi.models.tifu_knn import TIFUKNN
 from konomi.models.training import Context, Training
 
@@ -46,6 +47,7 @@ _MODELS: list[type[Model]] = [
     NextItem,
     SessionKNN,
     Content,
+    Text,
     MF,
     FM,
     BayesFM,

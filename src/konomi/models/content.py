@@ -1,4 +1,4 @@
-"""Recommending by attributes alone."""
+"""Recommending by attributes or text alone."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,15 +8,19 @@ import numpy as np
 from konomi.kernels import products
 from konomi.kernels.csr import Csr
 from konomi.models.base import Model, Recency, Sets
+from konomi.models.descriptions import Space
 from konomi.models.scorers.base import Shape
 from konomi.models.scorers.weights import ItemWeights
+from konomi.models.text import descriptions, has_text, nothing_to_read
 from konomi.models.training import Context, Input, Training
 
 
 class Content(Model):
     """Items whose attributes are like those of the user's items. It needs no history of an item.
 
-    An item's score is the summed cosine between its TF-IDF vector and those of the items in the history.
+    An item's score is the summed cosine between its TF-IDF vector and those of the items in the history. Without
+    attributes, the terms are the words and character n-grams of names and descriptions. `text` reads both, and is the
+    better of the two for new items.
     """
 
     input: Sets = None
@@ -26,17 +30,19 @@ class Content(Model):
         return self.input or ("counts" if train.weighted else "liked")
 
     def described(self, train: Training) -> np.ndarray:
-        return train.has_attributes
+        return train.has_attributes if train.item_features else has_text(train)
 
     def unsuited(self, train: Training) -> str | None:
-        return super().unsuited(train) if train.item_features else "needs item attributes; give a table with --items"
+        return nothing_to_read(train) or super().unsuited(train)
 
     def fit(self, train: Training, context: Context) -> "Profiles":
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        assert train.item_features
-        matrix, _, numeric = train.item_features
-        terms = Csr.from_scipy(TfidfTransformer().fit_transform(matrix.where(~numeric[matrix.indices]).scipy()))
+        items = descriptions(train)
+        if items.attributes is None:
+            terms = Space.of(items, 0)[1].terms
+        else:
+            terms = Csr.from_scipy(TfidfTransformer().fit_transform(items.attributes.scipy()))
         return Profiles(self.reads(train), train.liked, self.recency, terms, terms.transpose())
 
 

@@ -24,6 +24,7 @@ _FOR_RANKING = (
     "next-item",
     "session-knn",
     "content",
+    "text",
     "ials",
     "ease",
     "mf",
@@ -31,6 +32,8 @@ _FOR_RANKING = (
 _ONLY_FOR: dict[str, Callable[[Training, Split], bool]] = {
     "tifu-knn": lambda train, question: train.repeats and question.kind == "last-basket",
     "session-knn": lambda train, question: question.in_order and question.kind != "last-basket",
+    "content": lambda train, question: train.item_features is not None or question.kind == "new-items",
+    "text": lambda train, question: question.kind == "new-items",
     "graph": lambda train, question: train.n_items > _WIDE,
     "rp3beta": lambda train, question: train.n_items <= _WIDE or not question.in_order,
 }
