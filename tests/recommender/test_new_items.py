@@ -140,7 +140,7 @@ def test_adding_items_one_by_one_builds_one_index_and_gives_the_same_links(monke
         assert_allclose(made_up.dense(found), made_up.dense(wanted), atol=1e-6)
 
 
-def test_a_model_that_reads_descriptions_keeps_its_new_items_and_a_blend_does_not():
+def test_a_model_that_reads_descriptions_keeps_its_new_items_and_a_mixed_blend_does_not():
     whole = catalog(shop.items())
     assert NewItems(fit("text", shop.items())[0], whole).links is None
     assert_array_equal(NewItems(fit(BLEND, shop.items())[0], whole).rows, shop.NEW)

@@ -60,7 +60,7 @@ class Text(Model):
 
     def work(self, train: Training) -> float:
         """Without the encoder's reading of the texts, which is done once however many fits there are."""
-        per_item = 120_000 + _terms(train) * (3 * min(HOLDERS, train.n_items) + NEIGHBORS**2)
+        per_item = 40_000 + _terms(train) * (min(HOLDERS, train.n_items) + NEIGHBORS**2)
         if self.encoder != "none":
             per_item += _DIMENSIONS * (500 + train.n_items / 20)
         return train.n_items * per_item

@@ -29,6 +29,7 @@ from konomi.data import features
 from konomi.errors import KonomiError
 from konomi.kernels.csr import Csr
 from konomi.models import encoder
+from konomi.models.content import Profiles
 from konomi.models.descriptions import HASHES, Descriptions
 from konomi.models.local_ridge import Index, Links
 from konomi.models.scorers.base import Scorer
@@ -101,7 +102,8 @@ class NewItems:
         """`links` for this catalogue, worked out afresh for the new items among `rows`."""
         width, trained = len(catalog.ids), self._trained
         left_to_model = trained.counts > 0
-        if next(_members(trained.scorer), None) is None:  # a blend would bury them under its measures of popularity
+        # A blend would bury them under the members that know nothing of them.
+        if all(isinstance(member, TextWeights | Profiles) for member in _members(trained.scorer)):
             left_to_model = left_to_model | trained.described
         rows = rows[~np.append(left_to_model, False).take(rows, mode="clip")]
         parts, source = [], np.full(width, -1)
