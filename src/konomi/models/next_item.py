@@ -29,7 +29,7 @@ class NextItem(Model):
     lag: Annotated[float, Search(2, 30)] = setting(
         10, "In steps: how fast a successor's weight fades. Below 0.5, only the very next item counts.", ge=0.1, le=100
     )
-    back: Annotated[float, Search(0, 1)] = setting(0.3, "The weight of predecessors against successors.", ge=0, le=1)
+    back: Annotated[float, Search(0, 1)] = setting(0.3, "The weight of predecessors against successors.", ge=0, le=100)
     beta: Annotated[float, Search(0, 0.5)] = setting(0.2, "The power of the penalty on popularity.", ge=0, le=4)
     k: int = setting(500, "The number of weights kept per item.", ge=1, le=1_000_000)
 

@@ -21,6 +21,7 @@ ITEM = (
     "item's share of likes",
     "item's rate of repeats",
     "item's users' history length",
+    "item's usual place in a history",
 )
 QUERY = (
     "history's length",
@@ -41,6 +42,8 @@ PAIR = (
     "usual time between",
     "how overdue",
     *("faded times had",) * len(kernels.FADES),
+    "popularity against the last basket's",
+    "usual place against the last basket's",
 )
 
 
@@ -55,7 +58,9 @@ def item_features(train: Training) -> np.ndarray:
 
     out[0] = np.log((counts + 1) / (counts.mean() + 1))
     if train.times is not None and train.ordered:
-        out[1] = lift(np.exp(-sequence.steps_back(matrix.indptr, train.times) / 2))
+        back = sequence.steps_back(matrix.indptr, train.times)
+        out[1] = lift(np.exp(-back / 2))
+        out[9] = lift(1 - (back + 0.5) / np.repeat(matrix.lengths, matrix.lengths))
         if train.timeline:
             out[2:5] = [lift(train.faded(share * train.days)) for share in _TRENDS]
             first = np.full(train.n_items, train.period[1])
@@ -71,8 +76,12 @@ def item_features(train: Training) -> np.ndarray:
     return out
 
 
-def history_features(block: Queries, candidates: Csr, popularity: np.ndarray, end: int | None, day: int) -> np.ndarray:
-    """The features in QUERY and then in PAIR, x candidates. `end` is that of the training log, if it has a timeline."""
+def history_features(block: Queries, candidates: Csr, traits: np.ndarray, end: int | None, day: int) -> np.ndarray:
+    """The features in QUERY and then in PAIR, x candidates.
+
+    `traits` are the `item_features`, and `end` is that of the training log if it has a timeline.
+    """
+    popularity, place = traits[0], traits[-1]
     events, matrix = block.events, block.matrix
     steps, back = Csr(events.indptr, events.items, events.values, matrix.width), events.baskets_back
     ages = np.zeros(len(back))
@@ -94,4 +103,8 @@ def history_features(block: Queries, candidates: Csr, popularity: np.ndarray, en
         mean(popularity[events.items], last),
     ]
     per_query = np.array(of_query, np.float32)[:, candidates.rows]
-    return np.concatenate([per_query, kernels.repeat_features(steps, back, ages, candidates)])
+    # Trees cannot subtract, so they are given the differences that matter.
+    against = [
+        each[candidates.indices] - mean(each[events.items], last)[candidates.rows] for each in (popularity, place)
+    ]
+    return np.vstack([per_query, kernels.repeat_features(steps, back, ages, candidates), *against], dtype=np.float32)

@@ -16,6 +16,7 @@ from konomi.tuning import linear_blend, second_stage
 from konomi.tuning.search import Tuned
 from konomi.tuning.validation import Validation
 
+_AMPLE_QUERIES = 10_000  # trees from this many, if clearly ahead of every member, beat the weights on each log tried
 _CHARTS = "popular", "trending", "random"  # a blend has its own measures of popularity and trend
 
 
@@ -42,17 +43,22 @@ def combine(
     def learned(learn: Callable[..., Tuned], blend: Blend, doing: str) -> Tuned | str:
         return executor.map([Job(partial(_or_why_not, learn, validation, blend), blend.memory(train))], doing)[0]
 
-    best = learned(
-        linear_blend.learn, Blend.unweighted(tuple(each.pinned() for each in members), metric.is_error), "weighing"
-    )
-    if isinstance(best, str):
-        return replace(judged[0], remark=f"is {judged[0].model.name} alone: the blend {best}")
+    best: Tuned | None = None
+    remark = None
     if _suits_trees(validation):
         trees = learned(second_stage.learn, second_stage.untrained(chosen, angles=not given), "growing trees")
         if isinstance(trees, str):
-            best = replace(best, remark=f"has weights and no trees: the second stage {trees}")
-        elif _lead(trees, best, metric) > 0:
+            remark = f"has weights and no trees: the second stage {trees}"
+        else:
             best = trees
+    if best is None or validation.available < _AMPLE_QUERIES or _lead(best, judged[0], metric) < 2:
+        unweighted = Blend.unweighted(tuple(each.pinned() for each in members), metric.is_error)
+        linear = learned(linear_blend.learn, unweighted, "weighing")
+        if isinstance(linear, str):
+            if best is None:
+                return replace(judged[0], remark=f"is {judged[0].model.name} alone: the blend {linear}")
+        elif best is None or _lead(best, linear, metric) <= 0:
+            best = replace(linear, remark=remark)
     # The single model was picked from many trials on these very users, which flatters it by about a standard error.
     if label == "auto" and _lead(best, judged[0], metric) <= -1:
         return replace(judged[0], remark=None)

@@ -51,6 +51,8 @@ class Budget:
         left = self.work - sum(map(self._trial_work, tried))
         if tried and left <= 0:
             return 0
+        if not tried and self._trial_work(start) > self.work:
+            return 1
         return min(self.trials - len(tried), max(2, int(min(left / self._trial_work(start), BATCH))))
 
     def _trial_work(self, model: Model) -> float:

@@ -38,6 +38,7 @@ _ONLY_FOR: dict[str, Callable[[Training, Split], bool]] = {
     "rp3beta": lambda train, question: train.n_items <= _WIDE or not question.in_order,
 }
 _WIDE = 5000  # items, from which `graph` is worth having beside `ease`
+_SCOUTS = dict.fromkeys(["ease", "ials"], ("item-knn", "graph", "rp3beta"))  # on a wide catalogue, where they are dear
 _TRANSFORMER_EVENTS = 50_000  # with fewer, it trails the counts of what follows what
 _FOR_RATINGS = ("popular", "bias", "top-rated", "item-knn", "user-knn", "mf", "bayes-fm")
 
@@ -49,7 +50,7 @@ class Candidate(NamedTuple):
     model: Model | None
     tune: bool
     members: tuple[Model, ...] = ()  # of a blend that is to be learned, where they were given
-    if_order_matters: bool = False  # it is costly, and runs only once the others have shown that
+    scouts: tuple[str, ...] = ()  # cheap models of its kind. It runs after them, and only if one of them did well.
 
     @classmethod
     def of(cls, given: Any) -> "Candidate":
@@ -108,11 +109,13 @@ def suited(train: Training, metric: Metric, question: Split) -> list[Candidate]:
     usual = [model.initial_settings(train, metric.is_error) for model in usual if not model.unsuited(train)]
     if question.kind == "new-items" and not metric.is_error:
         usual = [model for model in usual if model.described(train).any()]
-    found = [Candidate(model.name, model, True) for model in usual if model.work(train) < 6 * allowance(train)]
+    scouts = _SCOUTS if train.n_items > _WIDE and not metric.is_error else {}
+    affordable = [model for model in usual if model.work(train) < 6 * allowance(train)]
+    found = [Candidate(model.name, model, True, scouts=scouts.get(model.name, ())) for model in affordable]
     next_in_line = question.replay or question.kind in ("leave-one-out", "last")
     if next_in_line and not metric.is_error and train.ordered and train.n_rows >= _TRANSFORMER_EVENTS:
-        # Half the usual passes get nearly all of the gain, and with a fixed number no rows are held out to stop by.
+        # With a fixed number of passes, no rows are held out to stop by, and the validation fit serves the blend too.
         transformer = SASRec(side=train.item_features is not None)
-        transformer = transformer.with_settings(epochs=max(transformer.most_epochs(train) // 2, 3))
-        found.append(Candidate(transformer.name, transformer, False, if_order_matters=True))
+        transformer = transformer.with_settings(epochs=max(3 * transformer.most_epochs(train) // 4, 3))
+        found.append(Candidate(transformer.name, transformer, False, scouts=("next-item",)))
     return found

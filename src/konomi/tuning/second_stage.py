@@ -24,8 +24,8 @@ FEWEST_QUERIES = 1500  # with fewer, trees learn the noise
 _MOST_QUERIES = 40_000
 _MOST_ROWS = 1_000_000  # that the trees learn from, which bounds their time and memory
 _QUIET_VOTE = 0.1  # a member with less is not worth a pass over the catalogue, and only scores the candidates
-# Order seen sharply, which one tuned model has to blur: the very next item, what follows, and either direction.
-_ANGLES = NextItem(lag=0.3, back=0, recency=1), NextItem(lag=3, back=0), NextItem(lag=3, back=1)
+# Order seen sharply, which one tuned model has to blur: the very next item, what follows, and what goes before.
+_ANGLES = NextItem(lag=0.3, back=0, recency=1), NextItem(lag=3, back=0), NextItem(lag=3, back=100)
 
 
 class Examples(NamedTuple):

@@ -6,20 +6,17 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from konomi import progress, text
 from konomi.evaluation.cache import SplitKey
 from konomi.evaluation.metrics import Metric
 from konomi.evaluation.splits import Split
 from konomi.execution.jobs import Executor, Job
 from konomi.models import Model
-from konomi.models.torch import missing_pytorch
-from konomi.tuning import blending, lineup
+from konomi.tuning import blending, lineup, scouting
 from konomi.tuning.budget import Effort
 from konomi.tuning.lineup import Candidate
 from konomi.tuning.search import Tuned, tune
 from konomi.tuning.validation import Validation
 
-_ORDER_MATTERS = 0.75  # where `next-item` gets this share of the best model's score
 _NO_VALIDATION = "was not tuned: there are too few rows to hold any out for validation"
 
 
@@ -82,11 +79,14 @@ def select(
 
     done: dict[tuple[int, str], Tuned] = {}
     for late in (False, True):
-        singles = [(at, each) for at, each in entered if each.if_order_matters == late]
+        singles = [(at, each) for at, each in entered if bool(each.scouts) == late]
         if late:
-            singles = [
-                (at, each) for at, each in singles if _worth_it(executor, each, selections[at], at, done, effort)
+            earlier = [{label: tuned for (place, label), tuned in done.items() if place == at} for at, _ in singles]
+            rows = [executor.cache.training(selections[at].key) for at, _ in singles]
+            briefed = [
+                scouting.briefed(each, *known, effort) for (_, each), *known in zip(singles, earlier, rows, strict=True)
             ]
+            singles = [(at, each) for (at, _), each in zip(singles, briefed, strict=True) if each]
         for number, outcome in executor.each([(each.label, partial(single, at, each)) for at, each in singles]):
             done[at := singles[number][0], outcome.label] = outcome.tuned
             if shown(at, outcome.label):
@@ -103,38 +103,6 @@ def select(
     last = [(at, each) for at, one in enumerate(selections) for each in one.candidates if not each.model]
     for _, outcome in executor.each([(each.label, partial(together, at, each)) for at, each in last]):
         yield outcome
-
-
-def _worth_it(
-    executor: Executor,
-    late: Candidate,
-    selection: Selection,
-    at: int,
-    done: dict[tuple[int, str], Tuned],
-    effort: Effort,
-) -> bool:
-    """Whether a costly model of sequences should run, and if so say what it will cost; or say what it would take."""
-    assert late.model
-    gains = {label: tuned.gain or 0 for (place, label), tuned in done.items() if place == at}
-    if (
-        effort.trials == 0
-        or effort.budget
-        or gains.get("next-item", 0) < _ORDER_MATTERS * max(gains.values(), default=1)
-    ):
-        return False
-    train = executor.cache.training(selection.key)
-    if missing := missing_pytorch():
-        _say_once(f"Order matters in this log, so {late.label} might add a few percent. It {missing}.")
-    elif not late.model.unsuited(train):
-        cost = text.duration(max(2 * late.model.work(train) / 1e9, 2))
-        _say_once(f"Order matters in this log, so {late.label} takes part. Its fits take up to {cost} of one core.")
-        return True
-    return False
-
-
-@cache
-def _say_once(message: str) -> None:
-    progress.note(message)
 
 
 def _members(executor: Executor, selection: Selection, metric: Metric) -> list[Candidate]:

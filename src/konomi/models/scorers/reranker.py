@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from konomi.kernels import candidates as kernels
-from konomi.kernels import topk
+from konomi.kernels import products, topk
 from konomi.kernels.csr import Csr
 from konomi.models import signals
 from konomi.models.queries import Queries
@@ -61,6 +61,7 @@ class Reranker(Ensemble, tag="Reranker"):
     def feature_names(self, members: list[str] | None = None) -> list[str]:
         """Features that differ only in scale or speed share a name."""
         scored = [members[member] if members else "" for member, _ in self.views for _ in range(2)]
+        scored += [members[member] if members else "" for member in self._directions]
         return [*scored, "members' votes", *signals.ITEM, *signals.QUERY, *signals.PAIR]
 
     def score(self, block: Queries) -> Csr:
@@ -106,12 +107,26 @@ class Reranker(Ensemble, tag="Reranker"):
                 values = np.nan_to_num(scorer.score_candidates(block, candidates))
             best = np.repeat(np.maximum.reduceat(values, starts), candidates.lengths[candidates.lengths > 0])
             columns += [values / self.scales[view], (values - best) / np.maximum(np.abs(best), 1e-20)]
+        if self._directions:
+            events = block.events
+            last = Csr(events.indptr, events.items, events.values, candidates.width).where(events.baskets_back == 0)
+            last = last.holding(1 / last.lengths[last.rows])
+            columns += [
+                products.at_cells(candidates, products.times_dense(last, each), each)
+                for each in self._directions.values()
+            ]
         end = None if self.end is None else int(self.end)
         others = (
             self.traits[:, candidates.indices],
-            signals.history_features(block, candidates, self.traits[0], end, self.day),
+            signals.history_features(block, candidates, self.traits, end, self.day),
         )
         return np.vstack([*columns, np.round(candidates.data, 4), *others], dtype=np.float32)
+
+    @cached_property
+    def _directions(self) -> dict[int, np.ndarray]:
+        """By member that has item vectors, those at length 1: the cosine with the last basket is one more feature."""
+        found = {at: vectors for at, member in enumerate(self.members) if (vectors := member.vectors()) is not None}
+        return {at: each / np.linalg.norm(each, axis=1, keepdims=True).clip(1e-20) for at, each in found.items()}
 
     @cached_property
     def _chart(self) -> np.ndarray:
