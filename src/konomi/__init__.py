@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from konomi import models as models
     from konomi.data.generator import generate as generate
     from konomi.data.interactions import Interactions as Interactions
+    from konomi.experiments.guard import Kept as Kept
     from konomi.experiments.train import train as train
     from konomi.io.load import load as load
     from konomi.recommender.recommender import Recommender as Recommender
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Interactions": "data.interactions",
+    "Kept": "experiments.guard",
     "Recommender": "recommender.recommender",
     "Result": "report.notebook",
     "compare": "report.notebook",

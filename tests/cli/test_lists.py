@@ -4,6 +4,7 @@ import os
 
 import polars as pl
 import pytest
+import shop
 from shipped import trained
 from typer.testing import CliRunner
 
@@ -124,6 +125,10 @@ def test_odd_names_stay_text_in_a_terminal_a_spreadsheet_and_json(capsys):
         ("recommend m.konomi", "Say whom"),
         ("recommend m.konomi --all --user 1", "Say whom"),
         ("recommend m.konomi --all --where Drama", "COLUMN=VALUE"),
+        ("recommend m.konomi --all --max-per genres", "COLUMN=N"),
+        ("recommend m.konomi --history missing.csv", "missing.csv"),
+        ("recommend m.konomi --history log.csv --out log.csv", "would overwrite"),
+        ("similar m.konomi 3 --exclude log.csv", "same for every user"),
         ("recommend m.konomi --history 3=five", "not a number"),
         ("recommend m.konomi --history 3=9", "from 1 to 5"),
         ("recommend m.konomi --all --only missing.txt", "missing.txt"),
@@ -147,3 +152,33 @@ def test_lists_never_replace_the_log_that_the_model_was_trained_on(folder):
     with pytest.raises(konomi.KonomiError, match="not konomi's to replace"):
         run("recommend", "p.konomi", "--all", "--out", "log.csv")
     assert (folder / "log.csv").read_text() == LOG
+
+
+def test_every_surface_and_rule_equals_the_librarys(folder):
+    model, fresh = shop.model(), pl.DataFrame({"user_id": ["u1", "new", "u1"], "item_id": ["tent", "paint", "soap"]})
+    model.save("s.konomi")
+    fresh.write_csv("fresh.csv")
+    rules = {"where": {"price": {"lt": 20, "ge": 2}, "brand": {"ne": "Elm"}}, "max_per": {"brand": 2}, "diversity": 0.3}
+    flags = "--where price<20 --where price>=2 --where brand!=Elm --max-per brand=2 --diversity 0.3"
+    for words, expected in [
+        (f"recommend s.konomi --user u1 {flags}", model.recommend("u1", **rules)),
+        ("recommend s.konomi --cart torch --cart Tent", model.recommend(cart=["torch", "tent"])),
+        ("recommend s.konomi --all --cart torch", model.recommend(model.user_ids, cart=["torch"])),
+        ("recommend s.konomi --user u1 --repeats only", model.recommend("u1", repeats="only")),
+        ("recommend s.konomi --history fresh.csv", model.recommend(history=fresh)),
+        ("recommend s.konomi --all -k 40 --exclude fresh.csv", model.recommend(k=40, exclude=fresh)),
+        (f"similar s.konomi torch --by together {flags}", model.similar("torch", by="together", **rules)),
+    ]:
+        assert listed(*words.split()) == expected["item_id"].to_list() != []
+    assert model.trained_at in run("inspect", "s.konomi").stdout
+
+
+def test_compare_takes_the_rules_and_tells_how_to_repeat_them(folder):
+    shop.orders().write_csv("orders.csv")
+    shop.items().write_parquet("items.parquet")
+    shop.orders()[:50].write_csv("no.csv")
+    flags = ["--exclude", "no.csv", "--where", "brand!=Acmee", "--max-per", "brand=1"]
+    told = run("compare", "orders.csv", "--items", "items.parquet", "--model", "popular", *flags, "--json")
+    assert json.loads(told.stdout)["settings"]["rules"]["max_per"] == {"brand": 1}
+    assert "Did you mean 'Acme'" in told.stderr and "named alike" in told.stderr
+    assert "--max-per brand=1" in (folder / "konomi-results" / "report.html").read_text()

@@ -70,7 +70,9 @@ def test_reasons_come_from_the_history_and_leave_the_list_alone(name):
 def test_exact_reasons_add_up_to_the_score(name):
     model = trained(name)
     table = model.recommend(1, explain=True).filter(source="model")
-    parts = model.ranker.scorer.contributions(model.block(0, [])[0], model.catalog.rows(table["item_id"]))
+    parts = model.ranker.scorer.contributions(
+        model.histories.queries.take(np.array([0])), model.catalog.rows(table["item_id"])
+    )
     assert parts.sum(axis=1) == pytest.approx(table["score"].to_numpy(), abs=1e-4)
     assert set(table["basis"].drop_nulls()) == {"exact"}
 
@@ -167,7 +169,7 @@ def test_an_empty_allow_list_gives_an_empty_table_and_says_so(capsys):
         ({"where": {"genre": "Drama"}}, "Did you mean genres"),
         ({"where": {"year": ">1990"}}, "holds numbers"),
         ({"where": "genres=Drama"}, "maps attributes to values"),
-        ({"exclude": pl.DataFrame({"item_id": [1]})}, "one of its columns"),
+        ({"only": pl.DataFrame({"item_id": [1]})}, "one of its columns"),
         ({"users": [1, 2], "history": [3]}, "belongs to one user"),
     ],
 )

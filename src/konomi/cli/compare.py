@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from konomi.cli import options
+from konomi.cli import options, rules
 from konomi.cli.given import Given
 from konomi.cli.reading import Source, reads_data
 from konomi.progress import note
@@ -28,6 +28,11 @@ def compare(
     trials: options.Trials = None,
     budget: options.Budget = None,
     repeats: options.Repeats = None,
+    only: rules.Only = None,
+    exclude: rules.Exclude = None,
+    where: rules.Where = None,
+    max_per: rules.MaxPer = None,
+    diversity: rules.Diversity = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
@@ -39,11 +44,19 @@ def compare(
     """Find out which recommender works best on a log, for whom and how surely."""
     from konomi.cli.scoreboard import show
     from konomi.experiments.compare import compare as run
+    from konomi.recommender.catalog import Catalog
+    from konomi.recommender.rules import Rules
     from konomi.report.recipes import Recipes
     from konomi.report.write import check_folder, write_results
 
-    check_folder(out, force, [*data.paths, test, validation])
+    typed = rules.Typed(only, exclude, where, max_per, diversity)
+    check_folder(out, force, [*data.paths, test, validation, *typed.files])
     log, given = data.load(), Given.of(data, split, test, validation)
+    catalog = Catalog.of(log)
+    asked = typed.read(data.options.get("encoding"), catalog.has)
+    checked, skipped = Rules.of(catalog, asked)
+    for remark in [*catalog.on_skipped(skipped, "filters"), *checked.remarks]:
+        note(remark)
     result = run(
         log,
         model,
@@ -58,9 +71,10 @@ def compare(
         seed=seed,
         threads=threads,
         cluster=cluster,
+        **asked,
         **given.load(data, log),
     )
-    recipes = Recipes(data.arguments, *given)
+    recipes = Recipes(data.arguments, *given, typed.words)
     try:
         report = write_results(result, out, show_ids=show_ids, recipes=recipes, force=force)
     finally:  # a full disk must not cost the answer too
@@ -68,6 +82,9 @@ def compare(
             print(json.dumps(result.to_dict(), indent=2))
         else:
             show(result, recipes.train(result))
+    for said in dict.fromkeys(each.facts.get("variety") for group in result.cohorts for each in group.runs):
+        if said and diversity != 0:
+            note(f"In these lists, as in those of the model that you train, {said}.")
     note(f"The report is in {report}")
     if result.interrupted:
         note("Interrupted: this holds only the models that had finished.")

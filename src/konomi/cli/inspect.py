@@ -23,7 +23,8 @@ def inspect(
     from konomi.recommender.tensors import is_model_file
 
     if len(data.paths) == 1 and is_model_file(data.paths[0]):
-        return show_model(opened(data.paths[0]).info, as_json)
+        model = opened(data.paths[0])
+        return show_model(model.info, as_json, model.trained_at)
     summary = summarize(data.load(), liked)
     if as_json:
         print(json.dumps(summary, indent=2))

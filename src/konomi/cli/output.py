@@ -69,11 +69,16 @@ def show_facts(lines: list[tuple[str, str]]) -> None:
         print(printable(f"{label:<{width}}  {' '.join(text.splitlines())}"))
 
 
-def show_model(info: dict[str, Any], as_json: bool) -> None:
+def show_model(info: dict[str, Any], as_json: bool, trained_at: str | None) -> None:
+    """The JSON leaves out when it was trained, so that it is the same for the same log and seed."""
     if as_json:
         print(json.dumps(info, indent=2))
         return
-    shown = {key: value for key, value in info.items() if key != "settings" and value is not None}
+    shown = {
+        key: value
+        for key, value in (info | {"trained_at": trained_at}).items()
+        if key != "settings" and value is not None
+    }
     if info["model"] == "blend":  # its spec would fill the screen with weights
         members = re.findall(r"(?:members=\[|\|)([a-z][\w-]*)", info["spec"])
         shown["spec"] = f"{', '.join(members)}; --json gives their settings and weights"

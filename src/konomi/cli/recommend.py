@@ -1,12 +1,14 @@
 """konomi recommend"""
 
+import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from konomi import progress
-from konomi.cli import options, output
+from konomi.cli import options, output, rules
 from konomi.errors import KonomiError
 from konomi.text import count
 
@@ -14,6 +16,10 @@ if TYPE_CHECKING:
     import polars as pl
 
     from konomi.recommender.catalog import Catalog
+    from konomi.recommender.incoming import History
+    from konomi.recommender.recommender import Recommender
+
+_TABLES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".gz")
 
 
 def recommend(
@@ -22,80 +28,78 @@ def recommend(
     history: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="ITEM[=RATING]",
-            help="An item of someone new, by id or name; repeat it, oldest first. With --user, a fresh event.",
+            metavar="ITEM[=RATING]|FILE",
+            help="An item of someone new, by id or name; repeat it, oldest first. With --user, a fresh event. Or one "
+            "file of events, whose users each get a list.",
         ),
+    ] = None,
+    cart: Annotated[
+        list[str] | None, typer.Option(metavar="ITEM", help="An item that the list is to go with; may be repeated.")
     ] = None,
     everyone: Annotated[bool, typer.Option("--all", help="List for every user of the log.")] = False,
     k: output.K = 10,
-    only: Annotated[str | None, typer.Option(metavar="FILE", help="List only the items in this file.")] = None,
-    exclude: Annotated[str | None, typer.Option(metavar="FILE", help="Never list the items in this file.")] = None,
-    where: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="COLUMN=VALUE",
-            help="List only items with this attribute. Any of a column's values will do; all columns must hold.",
-        ),
+    repeats: Annotated[
+        Literal["never", "allow", "only"] | None,
+        typer.Option(help="Whether to list what the user already has; only gives reorders. By default, as trained."),
     ] = None,
+    only: rules.Only = None,
+    exclude: rules.Exclude = None,
+    where: rules.Where = None,
+    max_per: rules.MaxPer = None,
+    diversity: rules.Diversity = None,
     explain: Annotated[bool, typer.Option("--explain", help="Name the history items behind each one.")] = False,
-    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of the --only and --exclude files.")] = None,
+    encoding: rules.Encoding = None,
     threads: options.Threads = None,
     out: output.Out = None,
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """List the best items for known users, for someone new, or for everyone."""
-    if everyone == bool(user or history):
-        raise KonomiError("Say whom the lists are for: either --user ID or --history ITEM, or else --all.")
-    output.check_out(out, [file, only, exclude], as_json, force)
-    output.check_text([*(user or []), *(history or []), *(where or [])])
-    conditions = _conditions(where or [])
+    """List the best items for known users, for someone new, for a cart, or for everyone."""
+    if (everyone and (user or history)) or not (everyone or user or history or cart):
+        raise KonomiError("Say whom the lists are for: --user ID, --history ITEM or --cart ITEM, or else --all.")
+    typed = rules.Typed(only, exclude, where, max_per, diversity)
+    output.check_text([*(user or []), *(history or []), *(cart or [])])
+    output.check_out(out, [file, *typed.files, *(history or [])], as_json, force)
 
     model = output.opened(file, threads)
     if user and (strangers := [each for each, row in zip(user, model.histories.rows(user), strict=True) if row < 0]):
-        instead = "The history alone decides the list" if history else "Popular items stand in"
+        instead = f"The {'cart' if cart else 'history'} alone decides the list"
+        instead = instead if history or cart else "Popular items stand in"
         progress.note(f"The model has not seen {count(len(strangers), 'user')}, such as {strangers[0]!r}. {instead}.")
     frames = model.batches(
-        user or None,
+        model.user_ids.gather(model.histories.customers) if everyone and cart else user or None,
         k,
-        history=[_entry(each, model.catalog) for each in history] if history else None,
-        only=_listed(only, encoding, model.catalog),
-        exclude=_listed(exclude, encoding, model.catalog),
-        where=conditions,
+        history=_history(history, model, encoding) if history else None,
+        cart=cart or None,
+        repeats=repeats,
         explain=explain,
+        **typed.read(encoding, model.catalog.has),
     )
     output.emit(_counted(frames, len(model.user_ids)) if everyone and out else frames, out, as_json, force)
 
 
-def _conditions(where: list[str]) -> dict[str, list[str]]:
-    conditions: dict[str, list[str]] = {}
-    for condition in where:
-        column, equals, value = condition.partition("=")
-        if not equals:
-            raise KonomiError(f"--where takes COLUMN=VALUE, such as genres=Comedy; got {condition!r}.")
-        conditions.setdefault(column.strip(), []).append(value)
-    return conditions
+def _history(typed: list[str], model: "Recommender", encoding: str | None) -> "History":
+    """The events in a file, or those that were typed. An item's id or name wins over a file's."""
+    from konomi.recommender import incoming
+
+    catalog, first = model.catalog, typed[0]
+    names_a_file = first == "-" or os.path.isfile(os.path.expanduser(first)) or Path(first).suffix in _TABLES
+    if len(typed) == 1 and names_a_file and not catalog.has(first):
+        return incoming.read_table(first, catalog, model.histories.feedback, encoding=encoding)
+    return [_entry(each, catalog) for each in typed]
 
 
 def _entry(typed: str, catalog: "Catalog") -> tuple[str, float | None]:
     """An item and its rating. An id or a name may itself hold an equals sign."""
     item, equals, rating = typed.rpartition("=")
-    if not equals or catalog.rows([typed])[0] >= 0:
+    if not equals or catalog.has(typed):
         return typed, None
     try:
         return item.strip(), float(rating)
     except ValueError:
-        if catalog.rows([item.strip()])[0] < 0:
+        if not catalog.has(item.strip()):
             return typed, None
         raise KonomiError(f"--history takes ITEM or ITEM=RATING, and {rating!r} is not a number.") from None
-
-
-def _listed(path: str | None, encoding: str | None, catalog: "Catalog") -> list[str] | None:
-    if path is None:
-        return None
-    from konomi.io.tables import read_ids
-
-    return read_ids(path, encoding, lambda text: catalog.rows([text])[0] >= 0)
 
 
 def _counted(frames: "Iterator[pl.DataFrame]", total: int) -> "Iterator[pl.DataFrame]":

@@ -34,32 +34,54 @@ def train(
     seed: options.Seed = 0,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
-    force: options.Force = False,
+    if_better: Annotated[
+        bool,
+        typer.Option(
+            "--if-better",
+            help="Replace the model in --out only if the new one is not worse, on rows that neither has seen; or else "
+            "exit with 4.",
+        ),
+    ] = False,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force",
+            help="Replace --out even if konomi did not write it, or if the log has under half of that model's rows or "
+            "users, which otherwise exits with 3.",
+        ),
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Fit a model on all of a log and write it to one file."""
     inputs = [*data.paths, validation, data.options.get("items"), data.options.get("users")]
     files.check(out, "a model file", force=force, inputs=inputs)
 
+    from konomi.experiments.guard import Kept
     from konomi.experiments.train import train as run
 
     log, given = data.load(), Given.of(data, split, None, validation)._replace(test=None)
-    trained = run(
-        log,
-        model,
-        split=split,
-        replay=replay,
-        metric=metric or (),
-        liked=liked,
-        trials=trials,
-        budget=budget,
-        repeats=repeats,
-        seed=seed,
-        threads=threads,
-        cluster=cluster,
-        **given.load(data, log),
-    )
-    trained.save(out, force=force)
+    try:
+        trained = run(
+            log,
+            model,
+            out=out,
+            if_better=if_better,
+            force=force,
+            split=split,
+            replay=replay,
+            metric=metric or (),
+            liked=liked,
+            trials=trials,
+            budget=budget,
+            repeats=repeats,
+            seed=seed,
+            threads=threads,
+            cluster=cluster,
+            **given.load(data, log),
+        )
+    except Kept as error:
+        note(f"konomi: {error}")
+        raise typer.Exit(error.status) from None
     files.keep(inputs)
-    show_model(trained.info, as_json)
+    show_model(trained.info, as_json, trained.trained_at)
     note(f"Wrote {out}. It holds every user's history, so guard it as you do the log.")

@@ -8,6 +8,8 @@ from konomi.evaluation import metrics
 from konomi.evaluation.folds import Fold, View
 from konomi.evaluation.metrics import Metric
 from konomi.kernels.csr import Csr
+from konomi.recommender import traits
+from konomi.recommender.catalog import Catalog
 
 TIERS = ("most popular", "middling", "long tail")  # each holds a third of the training rows
 
@@ -44,6 +46,9 @@ class Hits(NamedTuple):
         if metric.name == "novelty":
             shares = np.append(np.maximum(train.counts, 1), 1) / train.n_users
             values = metrics.novelty(np.minimum(self.items[:, : metric.k], train.n_items), shares)
+        elif metric.name == "diversity":
+            alike = Catalog.of(self.fold.log).traits(train.derived(traits.of_users))
+            values = metrics.diversity(self.items[:, : metric.k], alike)
         else:
             values = metrics.RANKING[metric.name](
                 self.hits[:, : metric.k], self.relevant.lengths[self.queries], metric.k

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from konomi.errors import KonomiError, unknown
+from konomi.kernels import arrange
+from konomi.kernels.csr import Csr
 
 
 def _ranks(hits: np.ndarray) -> np.ndarray:
@@ -27,6 +29,7 @@ RANKING: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = {
     "hit": lambda hits, relevant, k: np.minimum(hits.sum(axis=1), 1.0),
     "mrr": lambda hits, relevant, k: (hits / _ranks(hits)).max(axis=1, initial=0),
 }
+OF_LISTS = ("novelty", "diversity")  # these read the lists alone
 ERRORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"rmse": np.square, "mae": np.abs}
 _TITLES = {"ndcg": "nDCG", "map": "MAP", "mrr": "MRR", "rmse": "RMSE", "mae": "MAE"}
 MAX_K = 10_000
@@ -37,6 +40,11 @@ def novelty(lists: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Per list, the mean of -log2(the share of users who have the item)."""
     filled = lists >= 0
     return (-np.log2(shares[lists]) * filled).sum(axis=1) / np.maximum(filled.sum(axis=1), 1)
+
+
+def diversity(lists: np.ndarray, traits: Csr) -> np.ndarray:
+    """Per list, 1 minus the mean likeness over its pairs of items (intra-list diversity); 0 if it has no pair."""
+    return 1 - arrange.mean_likeness(lists, traits)
 
 
 def coverage(exposure: np.ndarray) -> float:
@@ -61,7 +69,7 @@ class Metric:
     @classmethod
     def parse(cls, spec: str) -> "Metric":
         name, at, k = str(spec).strip().lower().partition("@")
-        if name not in (known := [*RANKING, "novelty", *ERRORS, *OVERALL]):
+        if name not in (known := [*RANKING, *OF_LISTS, *ERRORS, *OVERALL]):
             raise unknown("metric", name, known)
         if at and (name in ERRORS or not re.fullmatch(r"[1-9]\d*", k) or int(k) > MAX_K):
             form = name if name in ERRORS else f"{name}@10, with k from 1 to {MAX_K:,}"

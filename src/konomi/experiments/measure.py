@@ -15,7 +15,7 @@ from konomi.evaluation.systems import System, rules_for
 from konomi.execution.jobs import Workspace, failure
 from konomi.models import Model
 from konomi.models.blend import Blend
-from konomi.recommender import likeness
+from konomi.recommender import defaults, likeness
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.rules import RuleOptions, Rules
 
@@ -33,7 +33,7 @@ class Measures(NamedTuple):
 
     def all(self, rated: bool) -> list[Metric]:
         """Those that were asked for, and then every other at the first one's k."""
-        names = [*metrics.RANKING, "novelty", *(metrics.ERRORS if rated else ()), *metrics.OVERALL]
+        names = [*metrics.RANKING, *metrics.OF_LISTS, *(metrics.ERRORS if rated else ()), *metrics.OVERALL]
         usual = [Metric(name) if name in metrics.ERRORS else Metric(name, self.asked[0].k) for name in names]
         return list(dict.fromkeys([*self.asked, *usual]))
 
@@ -58,19 +58,20 @@ def fit_and_measure(measures: Measures, key: SplitKey, model: Model, workspace: 
     try:
         fit = workspace.fit(model, key, key.seed)
         workspace.keep(model, key, fit)
-        ranker, points = fit.system.ranker, None
+        ranker, points = defaults.settled(fit.system.ranker, fold.log, fold.train), None
         # A blend's map would be one member's under another name.
         if not (key.fold or isinstance(model, Blend)) and ranker.scorer.similar(np.zeros(1, np.int32)) is not None:
             points = likeness.model_map(ranker, fold.train.matrix, ranker.by_popularity[:MAP_ITEMS])
-        facts = ranker.scorer.facts | model.facts(fold.train)
-        return replace(measure(measures, fit.system, fold), fit_seconds=fit.seconds, facts=facts, points=points)
+        facts = ranker.scorer.facts | model.facts(fold.train) | defaults.in_words(ranker)
+        measured = measure(measures, replace(fit.system, ranker=ranker), fold)
+        return replace(measured, fit_seconds=fit.seconds, facts=facts, points=points)
     except Exception as error:
         return Measured(problem=failure(error))
 
 
 def measure(measures: Measures, system: System, fold: Fold) -> Measured:
     main, wanted = measures.asked[0], measures.all(fold.train.kind == "ratings")
-    rules = Rules.of(Catalog(fold.log.item_ids, fold.log.item_names, fold.log.item_attributes), measures.rules)[0]
+    rules = Rules.of(Catalog.of(fold.log), measures.rules)[0]
     started = time.perf_counter()
     lists, hits = system.listed(fold, max(each.k for each in wanted if not each.is_error), rules=rules)
     seconds, errors = time.perf_counter() - started, None if fold.replay else system.errors(fold)
@@ -88,7 +89,7 @@ def measure(measures: Measures, system: System, fold: Fold) -> Measured:
         for view in VIEWS:
             views[view] = (hits if view == fold.view else system.listed(fold, main.k, view, rules)[1]).metric(main)
     if measures.rules and not main.is_error:
-        views[WITHOUT_RULES] = system.evaluate(fold, main)
+        views[WITHOUT_RULES] = system.listed(fold, main.k, rules=Rules.of(Catalog.of(fold.log), {})[0])[1].metric(main)
     short = lists.own < (lists.items[:, : main.k] >= 0).sum(axis=1)
     return Measured(
         scores,

@@ -1,25 +1,30 @@
 """Fitting one model on everything."""
 
+import os
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Unpack
 
 import numpy as np
 
-from konomi import progress
+from konomi import files, progress
 from konomi.data import ids
 from konomi.data.interactions import Interactions
 from konomi.errors import KonomiError
+from konomi.evaluation.cache import SplitCache
 from konomi.evaluation.cohorts import Cohort
 from konomi.evaluation.dataset import DATA, VALIDATION
+from konomi.evaluation.folds import Fold
 from konomi.evaluation.metrics import OVERALL
-from konomi.execution.jobs import failure
+from konomi.execution.jobs import Workspace, failure
+from konomi.experiments import guard
 from konomi.experiments.config import Config, Experiment, Options
 from konomi.experiments.result import Winner
 from konomi.models import Model
-from konomi.recommender import prepare
+from konomi.recommender import defaults, prepare
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.histories import Feedback, Fresh, Histories, cells
+from konomi.recommender.item_updates import stated_availability
 from konomi.recommender.recommender import Recommender
 from konomi.tuning.lineup import Candidate
 from konomi.tuning.search import Tuned
@@ -27,7 +32,15 @@ from konomi.tuning.selection import Selection, select
 from konomi.tuning.validation import Validation
 
 
-def train(data: Any, model: Any = "auto", **options: Unpack[Options]) -> Recommender:
+def train(
+    data: Any,
+    model: Any = "auto",
+    *,
+    out: str | os.PathLike[str] | None = None,
+    if_better: bool = False,
+    force: bool = False,
+    **options: Unpack[Options],
+) -> Recommender:
     """Fit a model on all of `data`, ready to recommend, save and serve.
 
     `model` is a spec, a model, a model class, or `result.best`. A bare name or a class is tuned first. "auto" tunes
@@ -35,30 +48,68 @@ def train(data: Any, model: Any = "auto", **options: Unpack[Options]) -> Recomme
 
     The options are those of `konomi.compare`. `split`, `replay`, `validation` and `metric` shape the validation, whose
     scores are in `info`. `result.best` brings its comparison's `liked`, `repeats` and `seed` with it.
+
+    With `out`, the model is saved there. A model that is there already is kept, and `konomi.Kept` raised, if the log
+    has under half of its rows or users, unless `force`; and with `if_better`, unless the new one is shown to be no
+    worse on rows that neither has seen.
     """
     if isinstance(model, Winner):
         options = model.options | {name: value for name, value in options.items() if value is not None}  # type: ignore[assignment]
-    config, candidate = Config.of(data, options), Candidate.of(model)
+    config, candidate = Config.of(data, options, None, ["out", "if_better", "force"]), Candidate.of(model)
+    if out is not None:
+        files.check(out, "a model file", force=force, inputs=[data] if isinstance(data, str | os.PathLike) else [])
+    elif if_better:
+        raise KonomiError("if_better compares with the model in a file. Name that file with out.")
     experiment = Experiment.of(data, config)
     for line in experiment.dataset.notes:
         progress.note(line)
     log, rows = experiment.cache.everything()
+    old = guard.in_use(out, config.threads) if out is not None and (if_better or not force) else None
+    if old is not None and not force:
+        guard.check_size(old, log, out)
     if candidate.model and (reason := candidate.model.unsuited(rows)):
         raise KonomiError(f"{candidate.label} {reason}.")
-    chosen, facts = _chosen(experiment, candidate)
+    if old is not None and if_better:
+        chosen, facts = _chosen_against(old, experiment, candidate, out)
+    else:
+        del old  # it may be as large as the new one
+        chosen, facts = _chosen(experiment, candidate)
+    trained = _fitted(experiment, chosen, facts)
+    if out is not None:
+        trained.save(out, force=force)
+    return trained
 
+
+def _chosen_against(
+    old: Recommender, experiment: Experiment, candidate: Candidate, out: object
+) -> tuple[Model, dict[str, Any]]:
+    """`_chosen`, without the rows that it is then judged on beside the old model."""
+    config, dataset = experiment.config, experiment.dataset
+    held = guard.held_out(old, dataset.log, config.seed, out)
+    fold = guard.fold_to_judge(dataset, held, config.metric, config.split.replay, out)
+    roles = None if dataset.roles is None else dataset.roles[~held]
+    earlier = replace(dataset, log=Fold.without_tags_on(dataset.log.take(~held), dataset.log.take(held)), roles=roles)
+    trial = replace(experiment, workspace=Workspace(SplitCache(earlier), config.threads))
+    chosen, facts = _chosen(trial, candidate)
+    found = guard.check_score(old, _fitted(trial, chosen, {}), fold, config.metric, out)
+    return chosen, facts | {"if_better": found}
+
+
+def _fitted(experiment: Experiment, chosen: Model, facts: dict[str, Any]) -> Recommender:
+    config, (log, rows) = experiment.config, experiment.cache.everything()
     with progress.bar(f"Training {chosen.name}") as show:
         try:
             fit = experiment.workspace.fit(chosen, None, config.seed, lambda done, total, _=None: show(done, total))
         except (KonomiError, MemoryError) as error:
             raise KonomiError(f"{chosen.name} {failure(error)}.") from error
-    facts |= chosen.facts(rows) | {"settings": chosen.model_dump(mode="json"), "source": log.source}
+    facts = facts | chosen.facts(rows) | {"settings": chosen.model_dump(mode="json"), "source": log.source}
     if log.stores:
         facts["stores"] = log.stores
-    catalog = Catalog(log.item_ids, log.item_names, log.item_attributes)
+    catalog = replace(Catalog.of(log), available=stated_availability(log.item_attributes))
+    ranker = defaults.settled(fit.system.ranker, log, rows)
     histories = _completed(Histories(log.user_ids, rows.queries, Feedback.of(rows)), log, experiment.dataset.crawlers)
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    return Recommender(chosen.pinned().spec, fit.system.ranker, histories, catalog, facts, now, config.threads)
+    return Recommender(chosen.pinned().spec, ranker, histories, catalog, facts, now, config.threads)
 
 
 def _chosen(experiment: Experiment, candidate: Candidate) -> tuple[Model, dict[str, Any]]:

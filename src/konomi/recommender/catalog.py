@@ -1,18 +1,36 @@
 """Items as users know them: by id, by name and by attribute."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
 from konomi.data.ids import Lookup
-from konomi.errors import KonomiError, unknown
+from konomi.data.interactions import Interactions
+from konomi.errors import KonomiError
 from konomi.io.names import candidates
+from konomi.io.sources.base import pick
+from konomi.kernels.csr import Csr
+from konomi.models.training import Features
+from konomi.recommender import prepare, traits
+from konomi.recommender.conditions import Conditions
+from konomi.text import count
+
+_REMEMBERED = 16  # lists of items, such as those in stock
+_WORTH_REMEMBERING = 50  # items
+# For search alone: no accents, straight apostrophes, and hiragana as katakana.
+_LOOSELY = {
+    **dict.fromkeys(range(0x300, 0x370)),
+    **dict.fromkeys(map(ord, "‘’ʼ"), "'"),
+    **{code: chr(code + 0x60) for code in range(0x3041, 0x3097)},
+}
+_OF_LOGS: "WeakKeyDictionary[Interactions, Catalog]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +38,41 @@ class Catalog:
     ids: pl.Series
     names: pl.Series | None
     attributes: pl.DataFrame | None
+    available: np.ndarray | None = None  # bool per item; None if all are
+
+    _marked: dict[tuple[Any, ...], tuple[np.ndarray, list[Any]]] = field(default_factory=dict, init=False, repr=False)
+    _traits: list[tuple[Csr, Csr]] = field(default_factory=list, init=False, repr=False)
+
+    @classmethod
+    def of(cls, log: Interactions) -> "Catalog":
+        """The same object for the same log, so that the models of a comparison share what it works out."""
+        return _OF_LOGS.setdefault(log, cls(log.item_ids, log.item_names, log.item_attributes))
+
+    def take(self, rows: np.ndarray) -> "Catalog":
+        """These items. Nothing is known of row -1."""
+        attributes = None if self.attributes is None else pl.DataFrame([pick(each, rows) for each in self.attributes])
+        return Catalog(pick(self.ids, rows), None if self.names is None else pick(self.names, rows), attributes)
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        return Conditions(self.attributes)
+
+    @cached_property
+    def words(self) -> Csr | None:
+        """items x the words of their names."""
+        return None if self.names is None or not self.names.count() else traits.of_names(self.names)
+
+    @cached_property
+    def features(self) -> Features | None:
+        return prepare.features(self.attributes, bins=False)
+
+    def traits(self, audiences: Csr) -> Csr:
+        """items x traits. A dot product is the mean of the cosines of their names, attributes and `audiences`."""
+        if not self._traits or self._traits[0][0] is not audiences:
+            described = None if self.attributes is None else traits.of_attributes(self.attributes)
+            views = [view for view in (self.words, described, audiences) if view is not None]
+            self._traits[:] = [(audiences, traits.together(views, len(self.ids)))]
+        return self._traits[0][1]
 
     @cached_property
     def id_list(self) -> list[Any]:
@@ -54,6 +107,9 @@ class Catalog:
         rows = self.rows(items := listed(items))
         return rows, [items[at] for at in (rows < 0).nonzero()[0]]
 
+    def has(self, item: Any) -> bool:
+        return bool(self.rows([item])[0] >= 0)
+
     def row(self, item: Any) -> int:
         """The row of an item that must be known."""
         if (row := int(self.rows([item])[0])) < 0:
@@ -63,8 +119,8 @@ class Catalog:
     def matching(self, words: str) -> np.ndarray:
         """Which items have this id, or hold all of these words in their name."""
         found = np.ones(len(self.ids), bool)
-        for word in _folded(words).split():
-            found &= self._labels.str.contains(word, literal=True).to_numpy()
+        for word in _loose(words).split():
+            found &= self._loose_labels.str.contains(word, literal=True).to_numpy()
         found[[row for row in self.by_id([words.strip()]) if row >= 0]] = True
         return found
 
@@ -84,21 +140,27 @@ class Catalog:
             rows = [row_of[label] for label in get_close_matches(wanted, row_of)]
         return f" Did you mean {' or '.join(repr(self.label(row)) for row in rows)}?" if rows else ""
 
-    def allowed(self, only: Any, exclude: Any, where: Mapping[str, Any] | None) -> tuple[np.ndarray | None, list[Any]]:
-        """Which items pass every filter, or None if there is no filter; and the listed items that are unknown."""
-        if only is None and exclude is None and not where:
-            return None, []
-        if not isinstance(where or {}, Mapping):
-            raise KonomiError(f"where maps attributes to values, such as {{'genres': 'Comedy'}}; got {where!r}.")
-        allowed, skipped = np.full(len(self.ids) + 1, only is None), []  # the last place takes the unknown ones
-        for items, passes in [(only, True), (exclude, False)]:
-            if items is not None:
-                rows, missing = self.find(items)
-                allowed[rows] = passes
-                skipped += missing
-        for column, wanted in (where or {}).items():
-            allowed[:-1] &= self._having(str(column), [str(each) for each in listed(wanted)])
-        return allowed[:-1], skipped
+    def on_skipped(self, items: list[Any], place: str) -> list[str]:
+        """A remark on these unknown items, if there are any."""
+        if not items:
+            return []
+        hint = self.suggestion(items[0])
+        return [f"Skipped {count(len(items), 'unknown item')} in the {place}, such as {items[0]!r}.{hint}"]
+
+    def marked(self, items: Any) -> tuple[np.ndarray, list[Any]]:
+        """Which items are among these, and those of them that are unknown. Callers must not change either."""
+        items = tuple(listed(items))
+        # 1 and True are one key, and a list is none.
+        lasting = len(items) >= _WORTH_REMEMBERING and set(map(type, items)) <= {str, int}
+        if lasting and (found := self._marked.get(items)) is not None:
+            return found
+        (rows, skipped), marks = self.find(items), np.zeros(len(self.ids), bool)
+        marks[rows[rows >= 0]] = True
+        if lasting:
+            if len(self._marked) >= _REMEMBERED:
+                self._marked.clear()
+            self._marked[items] = marks, skipped
+        return marks, skipped
 
     @cached_property
     def by_id(self) -> Lookup:
@@ -111,6 +173,10 @@ class Catalog:
     @cached_property
     def _labels(self) -> pl.Series:
         return pl.Series([_folded(self.label(row)) for row in range(len(self.ids))], dtype=pl.String)
+
+    @cached_property
+    def _loose_labels(self) -> pl.Series:
+        return pl.Series([_loose(self.label(row)) for row in range(len(self.ids))], dtype=pl.String)
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
@@ -126,23 +192,6 @@ class Catalog:
             ids = ", ".join(str(self.id_list[row]) for row in rows[:8])
             raise KonomiError(f"{len(rows)} items are named {name!r}. Give one of their ids: {ids}.")
         return rows[0]
-
-    def _having(self, name: str, wanted: list[str]) -> np.ndarray:
-        if self.attributes is None or not self.attributes.width:
-            raise KonomiError(f"This model has no item attributes to filter on {name!r}. Train with --items.")
-        if name not in self.attributes.columns:
-            raise unknown("item attribute", name, self.attributes.columns)
-        column, texts = self.attributes[name], pl.Series(wanted, dtype=pl.String).str.strip_chars().str.to_lowercase()
-        if column.dtype.is_numeric():
-            kind = column.dtype if column.dtype.is_float() else pl.Float64
-            if (numbers := texts.cast(kind, strict=False)).has_nulls():
-                raise KonomiError(f"The attribute {name!r} holds numbers, not {texts.filter(numbers.is_null())[0]!r}.")
-            match = column.cast(kind).is_in(numbers.implode())
-        elif column.dtype == pl.List:
-            match = column.list.eval(pl.element().cast(pl.String).str.to_lowercase().is_in(texts.implode())).list.any()
-        else:
-            match = column.cast(pl.String).str.to_lowercase().is_in(texts.implode())
-        return match.fill_null(False).to_numpy()
 
 
 class UnknownItem(KonomiError):
@@ -168,10 +217,14 @@ def _keyed(series: Any) -> bool:
     """Whether a pandas Series looks more like a mapping from items than a column of them."""
     if series.name is None and series.index.to_list() != list(range(len(series))):
         return True
-    by_item = candidates("item", [series.index.name]) and not candidates("item", [series.name])
-    return bool(by_item or candidates("rating", [series.name]))
+    by_item = candidates("item", [str(series.index.name)]) and not candidates("item", [str(series.name)])
+    return bool(by_item or candidates("rating", [str(series.name)]))
 
 
 def _folded(name: str) -> str:
     """A name with case, character width and spacing evened out."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _loose(name: str) -> str:
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", _folded(name)).translate(_LOOSELY))

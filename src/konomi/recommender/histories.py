@@ -11,8 +11,9 @@ import polars as pl
 from konomi.data import extremes, ids
 from konomi.data.events import Events
 from konomi.data.ids import Lookup
-from konomi.data.interactions import Kind
+from konomi.data.interactions import ANONYMOUS, Kind
 from konomi.data.times import NO_TIME, STEP
+from konomi.io.events import cancelled, is_purchase
 from konomi.kernels.csr import Csr, merge
 from konomi.models import Queries, Training
 
@@ -36,7 +37,7 @@ class Feedback(NamedTuple):
 class Fresh(NamedTuple):
     """Events that came after training, a row per user. An event with no time has NO_TIME."""
 
-    events: Events  # in the order given
+    events: Events  # in the order given; in a log of events, a value below 0 is a return
     dismissed: Csr | None = None  # seen and not liked
 
     def take(self, rows: np.ndarray) -> "Fresh":
@@ -55,6 +56,13 @@ class Histories:
     def rows(self) -> Lookup:
         return Lookup(self.ids)
 
+    @property
+    def customers(self) -> np.ndarray:
+        """Everyone's rows but those of the sessions that stand in for unknown users, unless there are only those."""
+        if self.ids.dtype == pl.String and len(known := (~self.ids.str.starts_with(ANONYMOUS)).arg_true()):
+            return known.to_numpy().astype(np.int32)
+        return np.arange(len(self.ids), dtype=np.int32)
+
     @cached_property
     def end(self) -> int:
         """The time of the latest events, strays apart."""
@@ -69,11 +77,15 @@ class Histories:
         stored, events = self.queries.take(rows), fresh.events
         if stored.times is not None and events.times is not None:
             if len(stored.times) and (events.times != NO_TIME).any():
-                events = events.where(~np.isin(_fingerprints(events), _fingerprints(stored.events)))
+                events = events.where(
+                    self._returns(events) | ~np.isin(_fingerprints(events), _fingerprints(stored.events))
+                )
             events = events._replace(times=self._dated(stored, events))
         elif events.times is not None:  # the model reads no times, but they still say which rating is the latest
             events = Events.of(events.rows, len(rows), *events[1:])
         queries = stored.plus(events, add=self.feedback.kind == "events")
+        if self._returns(events).any():
+            queries = self._without_returned(queries)
         return queries if fresh.dismissed is None else queries.excluding(fresh.dismissed)
 
     def plus(self, user_ids: list[Any], fresh: Fresh) -> "Histories":
@@ -86,6 +98,43 @@ class Histories:
         stored = np.append(np.arange(known, dtype=np.int32), np.full(len(new), -1, np.int32))
         queries = replace(self.extended(stored, fresh.take(source)), fetch_ids=partial(ids.at, everyone))
         return Histories(everyone, queries, self.feedback)
+
+    def with_width(self, n_items: int) -> "Histories":
+        """For a catalogue that has grown."""
+        old = self.queries
+        excluded = None if old.excluded is None else old.excluded._replace(width=n_items)
+        queries = replace(old, matrix=old.matrix._replace(width=n_items), fetch_events=lambda: old.events)
+        wider = replace(self, queries=replace(queries, excluded=excluded))
+        # These take a pass over all users, and do not depend on the catalogue.
+        vars(wider).update({name: vars(self)[name] for name in ("rows", "end") if name in vars(self)})
+        return wider
+
+    def as_trained(self, n_users: int, n_items: int, superseded: Events | None) -> Training:
+        """The training rows again, without attributes. `superseded` holds those of the histories that have changed."""
+        queries, users = self.queries, np.arange(n_users, dtype=np.int32)
+        if superseded is not None or len(queries) > n_users:
+            events = queries.events.take(np.where(queries.changed[:n_users], -1, users))
+            events = events if superseded is None else events.plus(superseded)
+            matrix, times = events.merged(n_items, add=self.feedback.kind == "events")
+            queries = Queries(matrix, times, users, np.zeros(n_users, bool), lambda: events, queries.fetch_ids)
+        return Training(
+            queries=replace(queries, matrix=queries.matrix._replace(width=n_items)), **self.feedback._asdict()
+        )
+
+    def _returns(self, events: Events) -> np.ndarray:
+        return (events.values < 0) & (self.feedback.kind == "events")
+
+    def _without_returned(self, queries: Queries) -> Queries:
+        """Each return takes away the latest purchase of its item before it. Views and the like stay."""
+        events = queries.events
+        returns, purchases = events.values < 0, np.array([is_purchase(kind) for kind in self.feedback.event_weights])
+        bought = purchases[events.types] if events.types is not None and purchases.any() else np.ones_like(returns)
+        at, gone = np.flatnonzero(returns | bought), returns.copy()
+        pairs = events.rows[at].astype(np.int64) * queries.matrix.width + events.items[at]
+        gone[at] |= cancelled(pairs, None if events.times is None else events.times[at], np.sign(events.values[at]))
+        kept = events.where(~gone)
+        matrix, times = kept.merged(queries.matrix.width, add=True)
+        return replace(queries, matrix=matrix, times=times, fetch_events=lambda: kept)
 
     def _dated(self, stored: Queries, events: Events) -> np.ndarray:
         """The events' times. Those without one follow all that is known, a second or a step apart."""

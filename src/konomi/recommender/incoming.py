@@ -1,7 +1,7 @@
 """Reading events that arrive after training: one user's history, or a table of many users' events."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from konomi.data import ids
 from konomi.data.events import Events
 from konomi.data.times import NO_TIME, STEP
 from konomi.errors import KonomiError, unknown
+from konomi.io.events import cancelled, is_dislike, is_purchase, is_return
+from konomi.io.options import SEEN
 from konomi.kernels.csr import group
 from konomi.recommender.catalog import Catalog, listed
 from konomi.recommender.histories import Feedback, Fresh, cells
@@ -28,7 +30,7 @@ class Incoming(NamedTuple):
     user_ids: list[Any] | None  # one per row of `fresh`; None if the events name no user, and make one row
     fresh: Fresh
     skipped: list[Any]  # items that the model does not know
-    left_out: int = 0  # rows with no user or no item
+    left_out: int = 0  # rows with no user, no item or a count of 0
 
 
 class _Columns(NamedTuple):
@@ -37,9 +39,12 @@ class _Columns(NamedTuple):
     times: np.ndarray
     types: Sequence[str | None] | None
     sessions: np.ndarray | None = None
+    returns: np.ndarray | None = None  # bool: returns that no type of event marks
 
 
 def read_history(history: History, catalog: Catalog, feedback: Feedback) -> Incoming:
+    if isinstance(history, Incoming):
+        return history
     if hasattr(history, "columns") or isinstance(history, os.PathLike):
         return read_table(history, catalog, feedback)
     entries = list(history.items()) if isinstance(history, Mapping) else listed(history)
@@ -47,7 +52,7 @@ def read_history(history: History, catalog: Catalog, feedback: Feedback) -> Inco
         return read_table(entries, catalog, feedback)
     items, values, times, types = zip(*map(_fields, entries), strict=True) if entries else ((), (), (), ())
     for item, value in zip(items, values, strict=True):
-        if value is not None and not (isinstance(value, int | float | np.number) and value == value):
+        if value is not None and not (isinstance(value, int | float | np.number) and -1e30 < value < 1e30):
             raise _off_scale(item, value, feedback)
     stamps = np.array([microseconds(each, feedback.clock) for each in times], np.int64)
     columns = _Columns(items, np.array(values, np.float64), stamps, types if any(types) else None)
@@ -61,9 +66,15 @@ def read_table(source: Any, catalog: Catalog, feedback: Feedback, **reading: Any
 
     whole = read_events(source, clock=feedback.clock, **reading)
     table = whole.drop_nulls([name for name in ("user_id", "item_id") if name in whole.columns])
+    counted = feedback.kind == "events" and "rating" in table.columns
+    if counted:
+        table = table.filter((pl.col("rating") != 0).fill_null(True) | _of_kind(table, is_return))
+    left_out = whole.height - table.height
+    distinct = table["user_id"].unique(maintain_order=True) if "user_id" in table.columns else None
+    if counted and "units" in table.columns:
+        table = _with_whole_returns(table)
     user_ids, users = None, np.zeros(table.height, np.int32)
-    if "user_id" in table.columns:
-        distinct = table["user_id"].unique(maintain_order=True)
+    if distinct is not None:
         user_ids, users = distinct.to_list(), ids.positions(distinct, table["user_id"])
     named = table["item_id"].unique(maintain_order=True)
     rows, skipped = catalog.find(named)
@@ -72,16 +83,18 @@ def read_table(source: Any, catalog: Catalog, feedback: Feedback, **reading: Any
         found = table.get_column(name, default=pl.repeat(blank, table.height, eager=True))
         return found.fill_null(blank).to_numpy().astype(dtype)
 
+    values = column("rating", np.nan, np.float64)
     columns = _Columns(
         table["item_id"],  # type: ignore[arg-type]
-        column("rating", np.nan, np.float64),
+        np.where(values <= 0, np.nan, values) if counted else values,
         column("time", NO_TIME, np.int64),
         table["event"].to_list() if "event" in table.columns else None,
         ids.index(table["session"])[1] if "session" in table.columns else None,
+        values < 0 if counted else None,
     )
     items, n_users = rows[ids.positions(named, table["item_id"])], 1 if user_ids is None else len(user_ids)
     fresh = _fresh(users, n_users, items, columns, len(catalog.ids), feedback)
-    return Incoming(user_ids, fresh, skipped, whole.height - table.height)
+    return Incoming(user_ids, fresh, skipped, left_out)
 
 
 def microseconds(moment: Any, clock: bool = True) -> int:
@@ -96,6 +109,31 @@ def microseconds(moment: Any, clock: bool = True) -> int:
         raise KonomiError(f"Cannot read the timestamp {moment!r}. Give ISO 8601 text or Unix time.") from None
     since = (found.replace(tzinfo=found.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
     return since  # Unix time and an order column share their unit, so this holds without a clock too
+
+
+def _of_kind(table: pl.DataFrame, test: Callable[[str], bool]) -> pl.Series:
+    kinds = table.get_column("event", default=pl.Series(dtype=pl.String).clear(table.height))
+    return kinds.is_in([kind for kind in kinds.drop_nulls().unique() if test(kind)]).fill_null(False)
+
+
+def _with_whole_returns(table: pl.DataFrame) -> pl.DataFrame:
+    """As in `load`, only a purchase that is returned in full is cancelled, which the table's quantities tell.
+
+    Its returns give way to one for each such purchase. A return of what was bought before the table began stays.
+    """
+    units = table["units"].fill_null(1).cast(pl.Float64)
+    returns = (units < 0) | _of_kind(table, is_return)
+    sizes = pl.when(~returns).then(units).when(units == 0).then(-np.inf).otherwise(-units.abs())
+    pair = pl.struct([name for name in ("user_id", "item_id") if name in table.columns]).rank("dense")
+    time = pl.col("time").fill_null(2**62) if "time" in table.columns else pl.int_range(pl.len())
+    bought = ~returns & (_of_kind(table, is_purchase) if "event" in table.columns else True)
+    rows = table.with_columns(pair=pair, at=time, size=sizes, bought=bought, returned=returns)
+    first = pl.col("at").filter("bought").min().over("pair")
+    rows = rows.with_columns(settled=(pl.col("returned") & (pl.col("at") >= first)).fill_null(False))
+    dealings = rows.filter(pl.col("bought") | pl.col("settled"))
+    gone = dealings.filter(cancelled(*(dealings[name].to_numpy() for name in ("pair", "at", "size"))))
+    undone = gone.with_columns(-pl.col("rating").fill_null(1))
+    return pl.concat([rows.filter(~pl.col("settled")), undone]).sort("at", maintain_order=True).select(table.columns)
 
 
 def _fields(entry: Any) -> tuple[Any, Any, Any, Any]:
@@ -121,27 +159,35 @@ def _fresh(
         raise _off_scale(columns.items[int(at)], float(f"{values[at]:.7g}"), feedback)
 
     weights, types = _weights(columns.types, len(items), feedback)
+    returns = np.isnan(weights) | (False if columns.returns is None else columns.returns)
+    weights = np.where(returns, 0, weights)
+    kept = (items >= 0) & ((weights > 0) | (returns & (not rated)))
     # Sessions are numbered apart from the stored ones, which count up from 0.
     sessions = np.full(len(items), -1, np.int32)
     if columns.sessions is not None:
         sessions = np.where(columns.sessions < 0, -1, 2**31 - 1 - columns.sessions.clip(0)).astype(np.int32)
-    indptr, order = group(users, n_users, np.flatnonzero((items >= 0) & (weights > 0)).astype(np.int32))
-    values = (values if rated else values * weights).astype(np.float32)
+    indptr, order = group(users, n_users, np.flatnonzero(kept).astype(np.int32))
+    values = (values if rated else np.where(returns, -1, values * weights)).astype(np.float32)
     events = Events(indptr, items[order], values[order], columns.times[order], sessions[order], types[order])
     seen = weights < 0
     return Fresh(events, cells(users[seen], items[seen], (n_users, n_items)) if seen.any() else None)
 
 
 def _weights(names: Sequence[str | None] | None, n_events: int, feedback: Feedback) -> tuple[np.ndarray, np.ndarray]:
-    """Each event's weight, and the number of its type. One of no known type counts 1."""
+    """Each event's weight, NaN for a return, and the number of its type. One of no known type counts 1."""
     if names is None:
         return np.ones(n_events), np.zeros(n_events, np.uint8)
     numbers, found = {name: at for at, name in enumerate(feedback.event_weights)}, {}
     for given in set(names):
         name = str(given).strip().lower()
-        if given is not None and feedback.weighted and name not in numbers:
+        weight = feedback.event_weights.get(name)
+        if is_return(name) and (weight or 0) <= 0:
+            weight = np.nan
+        elif is_dislike(name) and not weight:
+            weight = SEEN
+        elif weight is None and given is not None and feedback.weighted:
             raise unknown("type of event", name, numbers)
-        found[given] = feedback.event_weights.get(name, 1.0), numbers.get(name, 0)
+        found[given] = 1.0 if weight is None else weight, numbers.get(name, 0)
     weights, types = np.array([found[name] for name in names]).reshape(-1, 2).T
     return weights, types.astype(np.uint8)
 

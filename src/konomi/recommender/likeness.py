@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from konomi.kernels import products, topk
+from konomi.kernels import products
 from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scores, at
 from konomi.models.training import Features
 from konomi.recommender.histories import Histories
 from konomi.recommender.ranker import Ranker
+
+NO_ATTRIBUTES = "This model has no item attributes to compare. Give a table of them with --items."
 
 
 class Reasons(NamedTuple):
@@ -20,9 +22,11 @@ class Reasons(NamedTuple):
 
 def by_model(ranker: Ranker, matrix: Csr, items: np.ndarray) -> Scores:
     """These items x all items, in the model's view. One that has none gets the cosine of their users in `matrix`."""
-    found = ranker.scorer.similar(items)
-    if found is not None:
-        return found
+    found = ranker.serving.similar(items)
+    return by_users(matrix, items) if found is None else found
+
+
+def by_users(matrix: Csr, items: np.ndarray) -> Scores:
     wanted = np.zeros(matrix.width, bool)
     wanted[items] = True
     holders = matrix.where(wanted[matrix.indices]).holding(1).transpose().take(items)
@@ -34,19 +38,12 @@ def by_attributes(features: Features, items: np.ndarray) -> Scores:
     return _cosine(matrix.take(items), matrix.transpose(), np.sqrt(matrix.row_sums(matrix.data**2)))
 
 
-def nearest(scores: Scores, item: int, k: int, allowed: np.ndarray, ranker: Ranker) -> tuple[np.ndarray, np.ndarray]:
-    """The best k of one row of similarities and their scores, never `item` itself."""
-    itself = Csr.of(np.ones(1, int), np.array([item]), np.ones(1), 0)
-    top = topk.choose(scores, min(k, len(allowed)), itself, allowed, ranker.ties)
-    return top.columns[0, : top.lengths[0]], top.scores[0, : top.lengths[0]]
-
-
 def reasons(ranker: Ranker, histories: Histories, one: Queries, items: np.ndarray, most: int = 3) -> Reasons:
     """For each of `items`, the entries of one user's history that speak for it most."""
     history, values = one.matrix.row(0)
     if not (ranker.scorer.personal and len(history) and len(items)):
         return Reasons([history[:0]] * len(items), True)
-    parts = ranker.scorer.contributions(one, items)
+    parts = ranker.serving.contributions(one, items)
     exact = parts is not None
     if parts is None:
         liked = values >= np.float32(histories.feedback.liked)
@@ -58,7 +55,7 @@ def reasons(ranker: Ranker, histories: Histories, one: Queries, items: np.ndarra
 
 def model_map(ranker: Ranker, matrix: Csr, items: np.ndarray) -> np.ndarray:
     """These items in two dimensions, from the model's factors or else from its similarities among them."""
-    vectors = ranker.scorer.vectors()
+    vectors = ranker.serving.vectors()
     if vectors is not None:
         return plane(vectors[items])
     runs = np.array_split(items, len(items) // 128 + 1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from konomi.data.times import NO_TIME
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.ranker import Lists
 
@@ -22,6 +23,7 @@ class Listing:
     catalog: Catalog
     fetch_user_ids: Callable[[], pl.Series]  # one per list; the server has them already
     reasons: list[list[Record]] | None = None  # per list and item, if explanations were asked for
+    due: np.ndarray | None = None  # likewise, for reorders: int64 times, or NO_TIME
 
     def table(self) -> pl.DataFrame:
         filled = self.lists.items >= 0
@@ -30,6 +32,8 @@ class Listing:
         columns = {"user_id": self.fetch_user_ids().gather(users), "rank": ranks + 1, "item_id": items.pop("item_id")}
         source = _SOURCES.gather((ranks >= self.lists.own[users]).view(np.uint8))
         table = pl.DataFrame(columns | {"score": self.lists.scores[filled], "source": source} | items)
+        if self.due is not None:
+            table = table.with_columns(due=_moments(self.due[filled]))
         if self.reasons is None:
             return table
         schema: dict[str, Any] = {"because": pl.List(self.catalog.ids.dtype), "basis": pl.String, "reason": pl.String}
@@ -46,7 +50,15 @@ class Listing:
             ]
             for item, row in zip(items, rows if names else (), strict=False):
                 item["name"] = names[row]
+            if self.due is not None:
+                for item, due in zip(items, _moments(self.due[at]).dt.to_string("%FT%TZ"), strict=False):
+                    item["due"] = due
             for item, reason in zip(items, self.reasons[at] if self.reasons else (), strict=False):
                 item |= reason
             found.append({"items": items, "source": "model" if own else "fallback"})
         return found
+
+
+def _moments(times: np.ndarray) -> pl.Series:
+    """To the second, in UTC."""
+    return pl.Series(times).replace(NO_TIME, None).cast(pl.Datetime("us", "UTC")).dt.truncate("1s")

@@ -24,6 +24,12 @@ def from_version_1(manifest: dict[str, Any], arrays: Tensors, histories: Csr, ti
         "trained_users": histories.height,
         "changed": np.zeros(histories.height, bool),
         "dismissed": None,
+        "available": None,
+        "trained_items": histories.width,
+        "varied": False,
+        "responsive": False,
+        "superseded": None,
+        "strangers": None,
         "popularity": arrays["counts"].astype(np.float32),
         **{f"events.{name}": column for name, column in events._asdict().items()},
     }

@@ -3,7 +3,8 @@
 import io
 import json
 import os
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -21,11 +22,18 @@ from konomi.recommender.catalog import Catalog
 from konomi.recommender.histories import Feedback, Histories
 from konomi.recommender.packing import UnknownScorer, Unpacker, pack
 from konomi.recommender.ranker import Ranker
+from konomi.recommender.strangers import Strangers
 
 _MATRIX: dict[str, Any] = {
     "histories": Annotated[Csr, Shape("users items")],
     "times": Annotated[np.ndarray | None, Shape("rows", "int64")],
 }
+_EVENTS = {"items": "int32", "values": "float32", "times": "int64", "sessions": "int32", "types": "uint8"}
+_STRANGERS: Any = tuple[
+    Annotated[Csr, Shape("strangers groups")],
+    Annotated[np.ndarray, Shape("chart", "int32")],
+    Annotated[np.ndarray, Shape("groups chart")],
+]
 _MANIFEST: dict[str, Any] = {
     "konomi": str,
     "spec": str,
@@ -39,17 +47,15 @@ _MANIFEST: dict[str, Any] = {
     "timeline": bool,
     "event_weights": dict,
     "weighted": bool,
-    # What changes without training, beside `_MATRIX`.
-    "events.indptr": Annotated[np.ndarray, Shape("starts", "int32")],
-    "events.items": Annotated[np.ndarray, Shape("events", "int32")],
-    "events.values": Annotated[np.ndarray, Shape("events")],
-    "events.times": Annotated[np.ndarray | None, Shape("events", "int64")],
-    "events.sessions": Annotated[np.ndarray | None, Shape("events", "int32")],
-    "events.types": Annotated[np.ndarray | None, Shape("events", "uint8")],
+    # What changes without training, beside `_MATRIX` and the events.
     "changed": Annotated[np.ndarray, Shape("users", "bool")],
     "dismissed": Annotated[Csr | None, Shape("users items")],
+    "available": Annotated[np.ndarray | None, Shape("items", "bool")],
     # What was learned, beside the scorer.
     "trained_users": int,
+    "trained_items": int,
+    "varied": bool,
+    "responsive": bool,
     "counts": Annotated[np.ndarray, Shape("items", "int32")],
     "min_item_count": int,
     "described": Annotated[np.ndarray, Shape("items", "bool")],
@@ -91,6 +97,10 @@ def read(path: str | os.PathLike[str], mapped: bool = False) -> Contents:
 
 def _packed(contents: Contents) -> tensors.Tensors:
     ranker, catalog, queries = contents.ranker, contents.catalog, contents.histories.queries
+    trained_users, strangers, superseded = int(queries.users.max()) + 1, ranker.strangers, None
+    if (changed := queries.changed[:trained_users]).any():
+        # Baskets and rhythms come from the training rows, so the file keeps those that fresh events have changed.
+        superseded = ranker.fetch_rows().events.take(np.where(changed, np.arange(trained_users), -1))
     values = {
         "konomi": konomi.__version__,
         "spec": contents.spec,
@@ -102,7 +112,14 @@ def _packed(contents: Contents) -> tensors.Tensors:
         **{f"events.{name}": column for name, column in queries.events._asdict().items()},
         "changed": queries.changed,
         "dismissed": queries.excluded,
-        "trained_users": int(queries.users.max()) + 1,
+        "available": catalog.available,
+        "trained_users": trained_users,
+        "trained_items": ranker.trained_items,
+        "varied": ranker.varied,
+        "responsive": ranker.responsive,
+        "strangers": strangers and (strangers.groups, strangers.items, strangers.lifts),
+        "superseded": superseded is not None,
+        **({} if superseded is None else {f"superseded.{name}": each for name, each in superseded._asdict().items()}),
         "counts": ranker.counts,
         "min_item_count": ranker.floor,
         "described": ranker.described,
@@ -119,6 +136,8 @@ def _packed(contents: Contents) -> tensors.Tensors:
     }
     if catalog.attributes is not None and catalog.attributes.width:
         arrays["attributes"] = _parquet(catalog.attributes)
+    if strangers is not None:
+        arrays["strangers"] = _parquet(strangers.user_ids.to_frame("id"))
     manifest = json.dumps({name: pack(value, name, arrays) for name, value in values.items()}, default=_plain)
     return arrays | {"manifest": np.frombuffer(manifest.encode(), np.uint8)}
 
@@ -134,13 +153,60 @@ def _unpacked(version: int, arrays: tensors.Tensors) -> Contents:
         migrations.from_version_1(manifest, arrays, matrix, times)
     found = {name: unpacker.value(manifest[name], hint, name) for name, hint in _MANIFEST.items()}
 
-    if found["counts"].min() < 0 or found["trained_users"] > len(user_ids):
+    trained = found["trained_users"], found["trained_items"]
+    if found["counts"].min() < 0 or not (0 < trained[0] <= len(user_ids) and 0 < trained[1] <= len(catalog.ids)):
         raise ValueError("its counts do not match its histories")
-    scorer = Unpacker(arrays, found["trained_users"], len(catalog.ids)).value(manifest["scorer"], Scorer, "scorer")
-    learned = (found[name] for name in ("counts", "min_item_count", "described", "estimates", "repeats"))
-    ranker = Ranker(scorer, *learned, fetch_popularity=lambda: found["popularity"])  # type: ignore[misc]
-    histories = _histories(user_ids, matrix, times, found)
+    if found["counts"][trained[1] :].any() or found["described"][trained[1] :].any():
+        raise ValueError("it has learned of items that came after training")
+    scorer = Unpacker(arrays, *trained).value(manifest["scorer"], Scorer, "scorer")
+    events = _events(unpacker, manifest, "events", matrix.height, matrix.width)
+    superseded = _events(unpacker, manifest, "superseded", *trained) if manifest["superseded"] else None
+    histories = _histories(user_ids, matrix, times, events, found)
+    if trained[1] < matrix.width:
+        kept = ~histories.queries.changed
+        if (
+            max(events.items[kept[events.rows]].max(initial=0), matrix.indices[kept[matrix.rows]].max(initial=0))
+            >= trained[1]
+        ):
+            raise ValueError("its training rows hold items that came after training")
+    if superseded is None and found["changed"][: trained[0]].any():
+        raise ValueError("it lacks the training rows of the histories that have changed")
+    ranker = Ranker(
+        scorer,
+        **{name: found[name] for name in ("counts", "described", "estimates", "repeats", "varied", "responsive")},
+        floor=found["min_item_count"],
+        trained_items=trained[1],
+        fetch_popularity=lambda: found["popularity"],
+        fetch_rows=cache(partial(histories.as_trained, *trained, superseded)),
+        strangers=None if manifest["strangers"] is None else _strangers(unpacker, manifest["strangers"]),
+    )
+    catalog = replace(catalog, available=found["available"])
     return Contents(found["spec"], ranker, histories, catalog, found["facts"], found["trained_at"])
+
+
+def _events(unpacker: Unpacker, manifest: dict[str, Any], name: str, n_users: int, n_items: int) -> Events:
+    def column(part: str, kind: Any, shape: Shape) -> Any:
+        return unpacker.value(manifest[f"{name}.{part}"], kind, f"{name}.{part}", shape)
+
+    indptr = column("indptr", np.ndarray, Shape(str(n_users + 1), "int32"))
+    kinds = {part: np.ndarray if part in ("items", "values") else np.ndarray | None for part in _EVENTS}
+    events = Events(indptr, *(column(part, kinds[part], Shape(name, dtype)) for part, dtype in _EVENTS.items()))
+    if (
+        (indptr[0], indptr[-1]) != (0, len(events.items))
+        or (indptr[1:] < indptr[:-1]).any()
+        or not 0 <= events.items.min(initial=0) <= events.items.max(initial=0) < n_items
+    ):
+        raise ValueError("its events do not match its histories")
+    return events
+
+
+def _strangers(unpacker: Unpacker, packed: Any) -> Strangers:
+    found = Strangers(_ids(_table(unpacker.tensors["strangers"])), *unpacker.value(packed, _STRANGERS, "strangers"))
+    items = np.unique(found.items)
+    inside = len(items) == len(found.items) > 0 and 0 <= items[0] <= items[-1] < unpacker.sizes["items"]
+    if len(found.user_ids) != found.groups.height or not inside:
+        raise ValueError("its lists for users with no rows do not match its users or items")
+    return found
 
 
 def _catalog(arrays: tensors.Tensors) -> Catalog:
@@ -153,15 +219,10 @@ def _catalog(arrays: tensors.Tensors) -> Catalog:
     return Catalog(_ids(items), names, attributes)
 
 
-def _histories(user_ids: pl.Series, matrix: Csr, times: np.ndarray | None, found: dict[str, Any]) -> Histories:
-    events = Events(*(found[f"events.{name}"] for name in Events._fields))
-    if (
-        events.n_users != matrix.height
-        or (events.indptr[0], events.indptr[-1]) != (0, len(events.items))
-        or (events.lengths < matrix.lengths).any()
-        or not 0 <= events.items.min() <= events.items.max() < matrix.width
-        or (events.times is None) != (times is None)
-    ):
+def _histories(
+    user_ids: pl.Series, matrix: Csr, times: np.ndarray | None, events: Events, found: dict[str, Any]
+) -> Histories:
+    if (events.lengths < matrix.lengths).any() or (events.times is None) != (times is None):
         raise ValueError("its events do not match its histories")
     if found["dismissed"] is not None and not _ascends(found["dismissed"]):
         raise ValueError("its dismissed items are out of order")

@@ -44,7 +44,20 @@ def compact(log: Interactions, keep: np.ndarray | None = None) -> Interactions:
         item_names=None if log.item_names is None else log.item_names.filter(has_item),
         item_attributes=None if log.item_attributes is None else log.item_attributes.filter(has_item),
         user_attributes=None if log.user_attributes is None else log.user_attributes.filter(has_user),
+        other_users=log.other_users if has_user.all() else _other_users(log, ~has_user),
         tags=tags,
+    )
+
+
+def _other_users(log: Interactions, rowless: np.ndarray) -> pl.DataFrame | None:
+    if log.user_attributes is None or "user_id" in log.user_attributes.columns:
+        return None
+    theirs = log.user_ids.cast(pl.String).to_frame("user_id").hstack(log.user_attributes).filter(rowless)
+    if log.other_users is None:
+        return theirs
+    # Someone who has rows in a given test set alone is among both, and described in the first.
+    return pl.concat([log.other_users, theirs], how="diagonal_relaxed").unique(
+        "user_id", keep="first", maintain_order=True
     )
 
 

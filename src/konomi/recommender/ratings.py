@@ -34,7 +34,7 @@ class Estimator:
             mine = asked[slice(*ends)]
             at = order[starts[mine[0]] : starts[mine[-1] + 1]]
             pairs = Csr.of(starts[mine + 1] - starts[mine], items[at], np.zeros(len(at)), len(ranker.counts))
-            out[at] = ranker.scorer.estimate(self.everyone.take(mine), pairs, None if times is None else times[at])
+            out[at] = ranker.serving.estimate(self.everyone.take(mine), pairs, None if times is None else times[at])
 
         with pool.serial_blas():
             pool.run(block, ranker.blocks(len(asked)) if len(asked) else [], threads)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from typing import Any, Literal, Unpack
 
@@ -14,17 +15,17 @@ from konomi.data import ids
 from konomi.data.times import NO_TIME
 from konomi.errors import KonomiError, unknown
 from konomi.kernels import pool
-from konomi.models.training import Features
 from konomi.progress import note
-from konomi.recommender import incoming, likeness, modelfile
+from konomi.recommender import defaults, incoming, item_updates, likeness, modelfile
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.explain import explanations
 from konomi.recommender.histories import Histories
 from konomi.recommender.listing import Listing
-from konomi.recommender.prepare import features
 from konomi.recommender.ranker import Ranker
 from konomi.recommender.ratings import Estimator
-from konomi.recommender.request import Options, Request, checked_count
+from konomi.recommender.request import Options, Request, check_names
+from konomi.recommender.rules import RuleOptions, Rules, checked_count
+from konomi.recommender.similar import By, nearest
 
 _ROWS_AT_ONCE = 2_000_000
 _EXPLAINED_AT_ONCE = 20_000
@@ -50,6 +51,13 @@ class Recommender:
         return self.histories.ids
 
     @property
+    def last_time(self) -> str | None:
+        """When its log ends, in ISO 8601, if that has a clock."""
+        if self.histories.queries.times is None or not self.histories.feedback.clock:
+            return None
+        return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=self.histories.end)).isoformat()
+
+    @property
     def info(self) -> dict[str, Any]:
         """Settings, sizes, and facts such as explained variance."""
         feedback = self.histories.feedback
@@ -65,6 +73,9 @@ class Recommender:
             "repeats": self.ranker.repeats,
             "estimates_ratings": self.ranker.estimates,
             **({"scale": list(feedback.scale), "liked": feedback.liked} if feedback.kind == "ratings" else {}),
+            **({} if self.last_time is None else {"log_last_time": self.last_time}),
+            **({} if self.catalog.available is None else {"unavailable_items": int((~self.catalog.available).sum())}),
+            **defaults.in_words(self.ranker),
             **self.ranker.scorer.facts,
             **self.facts,
         }
@@ -72,17 +83,23 @@ class Recommender:
     def recommend(self, users: Any = None, k: int = 10, **options: Unpack[Options]) -> pl.DataFrame:
         """The best k items per user, as user_id, rank, item_id, score, source and, if there are names, name.
 
-        Without `users` or `history`, everyone in the log gets a list.
+        Without `users`, `history` or `cart`, everyone in the log gets a list.
 
         Args:
             history: Someone new, oldest first: items, (item, rating) pairs, {item: rating}, or dicts of item_id and
                 any of rating, timestamp and event. With one user, it is added to what is stored of them. A table of
                 those columns and user_id holds many users' events, and each of them gets a list.
+            cart: Items that the list is to go with. It never holds them.
+            repeats: "never" or "allow" what the user already has; by default, as the model was trained. "only" lists
+                nothing else, what is likeliest to be wanted now first, and adds the column due.
             only: List only these items.
-            exclude: Never list these items.
-            where: Item attributes, each with one or more values to allow.
-            repeats: "never" or "allow" what the user already has. By default, as the model was trained.
-            explain: Add because (history items), basis (exact or similarity) and reason (a phrase).
+            exclude: Never list these items. A table with a user column excludes each row's item for that user.
+            where: Item attributes, each with one or more values to allow, or with comparisons such as {"lt": 3}: lt,
+                le, gt, ge and ne.
+            max_per: Item attributes, each with the most items that may share a value.
+            diversity: From 0 to 1: how much score to give up for items unlike those above them. 0 also turns off the
+                default rule against near-duplicate names.
+            explain: Add because (history or cart items), basis and reason (a phrase).
         """
         return pl.concat(self.batches(users, k, **options))
 
@@ -92,8 +109,7 @@ class Recommender:
         for place, items in request.skipped.items():
             self._note_skipped(items, place)
         _note_left_out(request.left_out)
-        if request.rules.allowed is not None and not (request.rules.allowed & self.ranker.eligible).any():
-            note("No item that the model can recommend passes the filters.")
+        self._note_on(request.rules)
         size = max((_EXPLAINED_AT_ONCE if request.explain else _ROWS_AT_ONCE) // request.k, 1)
         for ends in pool.spans(len(request.rows), size) or [(0, 0)]:
             yield self.answer(request, np.arange(*ends)).table()
@@ -106,10 +122,25 @@ class Recommender:
         """The lists for all of a request's queries, or for those at `places`."""
         places = np.arange(len(request.rows)) if places is None else places
         lists = self.ranker.lists(request.queries, places, request.k, request.rules, self.threads)
-        reasons = None
+        reasons, due = None, None
         if request.explain:
-            reasons = list(explanations(self.ranker, self.histories, self.catalog, request.queries(places), lists))
-        return Listing(lists, self.catalog, partial(request.user_ids, places), reasons)
+            block = request.queries(places)
+            reasons = list(explanations(self.ranker, self.histories, self.catalog, block, lists, request.rules))
+        if request.rules.repeats == "only":
+            due = self.ranker.reorders.due(request.queries(places), lists.items)
+        return Listing(lists, self.catalog, partial(request.user_ids, places), reasons, due)
+
+    def with_items(self, items: Any, **reading: Any) -> "Recommender":
+        """A new Recommender with these items added or changed. Nothing is retrained.
+
+        `items` is a table or file of item_id and any of name, attributes and available. A blank cell changes nothing.
+        An item that is not available is never listed. `reading` takes the options of `konomi.load` that apply.
+        """
+        catalog = item_updates.updated(self.catalog, items, **reading)
+        size = len(catalog.ids)
+        return replace(
+            self, catalog=catalog, ranker=self.ranker.with_catalog(size), histories=self.histories.with_width(size)
+        )
 
     def with_events(self, events: Any, **reading: Any) -> "Recommender":
         """A new Recommender whose users' histories hold these events too. Nothing is retrained.
@@ -138,28 +169,40 @@ class Recommender:
         clock = None if times is None else times.fill_null(NO_TIME).to_numpy()
         return table.with_columns(rating=self.estimator.ratings(users, items, clock, self.threads))
 
-    def similar(self, item: Any, k: int = 10, *, by: Literal["model", "attributes"] = "model") -> pl.DataFrame:
+    def similar(self, item: Any, k: int = 10, *, by: By = "model", **options: Unpack[RuleOptions]) -> pl.DataFrame:
         """The k items most like `item` (an id or a name), as rank, item_id, score and, if there are names, name.
 
-        By the model, that is the cosine of factors or its own item weights; for a model with neither, the cosine of
-        the two items' sets of users.
+        By the model, that is the cosine of factors or its own item weights; where it has neither, the cosine of the two
+        items' sets of users, or else of their attributes or names. "together" gives the items that share a basket or
+        visit with it more often than by chance. The options are the rules of `recommend`.
         """
-        row = np.array([self.catalog.row(item)], np.int32)
-        if self._by_attributes(by):
-            scores, allowed = likeness.by_attributes(self._features, row), np.ones(len(self.catalog.ids), bool)
-        else:
-            scores, allowed = likeness.by_model(self.ranker, self.histories.queries.matrix, row), self.ranker.eligible
-        items, values = likeness.nearest(scores, int(row[0]), checked_count(k), allowed, self.ranker)
-        table = pl.DataFrame({"rank": np.arange(1, len(items) + 1), "score": values, **self.catalog.columns(items)})
-        return table.select("rank", "item_id", "score", pl.exclude("rank", "item_id", "score"))
+        check_names(options, RuleOptions)
+        rules, skipped = Rules.of(self.catalog, options)
+        if rules.exclusions is not None:
+            raise KonomiError("Similar items are the same for every user. Give exclude as a list of items.")
+        self._note_skipped(skipped, "filters")
+        self._note_on(rules)
+        return self.similar_under(rules, item, k, by)
+
+    def similar_under(self, rules: Rules, item: Any, k: int, by: By) -> pl.DataFrame:
+        """`similar`, with the rules already checked and nothing printed."""
+        row, matrix = self.catalog.row(item), self.histories.queries.matrix
+        items, scores, [size] = nearest(self.ranker, self.catalog, matrix, row, checked_count(k), by, rules)
+        columns = self.catalog.columns(items[0, :size])
+        first = {"rank": np.arange(1, size + 1), "item_id": columns.pop("item_id"), "score": scores[0, :size]}
+        return pl.DataFrame(first | columns)
 
     def map(self, limit: int = 1000, *, by: Literal["model", "attributes"] = "model") -> pl.DataFrame:
         """The `limit` most popular items in two dimensions, as item_id, name if there are names, x and y."""
         items = self.ranker.by_popularity[: checked_count(limit, "limit")]
-        if self._by_attributes(by):
-            points = likeness.attribute_map(self._features, items)
-        else:
+        if by == "model":
             points = likeness.model_map(self.ranker, self.histories.queries.matrix, items)
+        elif by != "attributes":
+            raise unknown("way to compare items", by, ["model", "attributes"])
+        elif self.catalog.features is None:
+            raise KonomiError(likeness.NO_ATTRIBUTES)
+        else:
+            points = likeness.attribute_map(self.catalog.features, items)
         return pl.DataFrame({**self.catalog.columns(items), "x": points[:, 0], "y": points[:, 1]})
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -180,22 +223,15 @@ class Recommender:
     def estimator(self) -> Estimator:
         return Estimator(self.ranker, self.histories.queries, self.histories.feedback.scale)
 
-    @cached_property
-    def _features(self) -> Features:
-        found = features(self.catalog.attributes, bins=False)
-        if found is None:
-            raise KonomiError("This model has no item attributes to compare. Give a table of them with --items.")
-        return found
-
-    def _by_attributes(self, by: str) -> bool:
-        if by not in ("model", "attributes"):
-            raise unknown("way to compare items", by, ["model", "attributes"])
-        return by == "attributes"
+    def _note_on(self, rules: Rules) -> None:
+        for remark in rules.remarks:
+            note(remark)
+        if rules.allowed is not None and not (rules.allowed & self.ranker.eligible).any():
+            note("No item that the model can recommend passes the filters.")
 
     def _note_skipped(self, items: list[Any], place: str) -> None:
-        if items:
-            hint = self.catalog.suggestion(items[0])
-            note(f"Skipped {text.count(len(items), 'unknown item')} in the {place}, such as {items[0]!r}.{hint}")
+        for remark in self.catalog.on_skipped(items, place):
+            note(remark)
 
 
 def load_model(path: str | os.PathLike[str], *, threads: int | None = None) -> Recommender:
@@ -205,4 +241,4 @@ def load_model(path: str | os.PathLike[str], *, threads: int | None = None) -> R
 
 def _note_left_out(rows: int) -> None:
     if rows:
-        note(f"Left out {text.count(rows, 'row')} with no user or no item.")
+        note(f"Left out {text.count(rows, 'row')} with no user, no item or a count of 0.")

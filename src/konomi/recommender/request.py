@@ -1,6 +1,6 @@
 """A request for lists, turned from the log's own ids into queries and rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,19 +8,19 @@ import numpy as np
 import polars as pl
 
 from konomi.data import ids
-from konomi.data.interactions import ANONYMOUS
 from konomi.errors import KonomiError, unknown
 from konomi.models import Queries
 from konomi.recommender import incoming
 from konomi.recommender.catalog import Catalog, listed
 from konomi.recommender.histories import Fresh, Histories
-from konomi.recommender.rules import Repeats, RuleOptions, Rules
+from konomi.recommender.rules import Repeats, RuleOptions, Rules, checked_count
 
 
 class Options(RuleOptions, total=False):
     """What `Recommender.recommend` takes beside the users and k."""
 
     history: incoming.History | None
+    cart: Iterable[Any] | None
     repeats: Repeats | bool | None
     explain: bool
 
@@ -41,8 +41,7 @@ class Request:
 
     @classmethod
     def of(cls, histories: Histories, catalog: Catalog, users: Any, k: int, options: Options) -> "Request":
-        for name in options.keys() - Options.__optional_keys__:
-            raise unknown("option", name, sorted(Options.__optional_keys__))
+        check_names(options, Options)
         k = min(checked_count(k), len(catalog.ids))
         rules, skipped = Rules.of(catalog, options, options.get("repeats"))
         asked = None if users is None else listed(users)
@@ -50,8 +49,13 @@ class Request:
         if (history := options.get("history")) is not None:
             named, fresh, unknown_items, left_out = incoming.read_history(history, catalog, histories.feedback)
             asked, fresh = _whose(asked, named, fresh)
-        rows = _customers(histories.ids) if asked is None else histories.rows(asked)
         missing = {"history": unknown_items, "filters": skipped}
+        if (cart := options.get("cart")) is not None:
+            items, missing["cart"] = catalog.find(cart)
+            if len(items := np.unique(items[items >= 0])):
+                rules = replace(rules.without(items), cart=items)
+            asked = [None] if asked is None else asked
+        rows = histories.customers if asked is None else histories.rows(asked)
         return cls(histories, rows, asked, k, rules, bool(options.get("explain")), missing, fresh, left_out)
 
     def queries(self, places: np.ndarray) -> Queries:
@@ -72,10 +76,10 @@ class Request:
         return both[: len(found)].scatter(strangers, both[len(found) :])
 
 
-def checked_count(k: Any, name: str = "k") -> int:
-    if not isinstance(k, int | np.integer) or isinstance(k, bool) or k < 1:
-        raise KonomiError(f"{name} must be a whole number, 1 or more; got {k!r}.")
-    return int(k)
+def check_names(options: Any, kind: Any) -> None:
+    """Refuse an option that the TypedDict `kind` lacks."""
+    for name in options.keys() - kind.__optional_keys__:
+        raise unknown("option", name, sorted(kind.__optional_keys__))
 
 
 def _whose(asked: list[Any] | None, named: list[Any] | None, fresh: Fresh) -> tuple[list[Any], Fresh]:
@@ -87,13 +91,6 @@ def _whose(asked: list[Any] | None, named: list[Any] | None, fresh: Fresh) -> tu
             )
         return asked or [None], fresh
     return (named, fresh) if asked is None else (asked, fresh.take(ids.Lookup(pl.Series(named))(asked)))
-
-
-def _customers(user_ids: pl.Series) -> np.ndarray:
-    """Everyone but the sessions that stand in for unknown users, unless there are only those."""
-    if user_ids.dtype == pl.String and len(known := (~user_ids.str.starts_with(ANONYMOUS)).arg_true()):
-        return known.to_numpy().astype(np.int32)
-    return np.arange(len(user_ids), dtype=np.int32)
 
 
 def _from(asked: list[Any], places: np.ndarray) -> Callable[[np.ndarray], list[Any]]:

@@ -1,0 +1,91 @@
+"""The rules that a model keeps unasked. They follow from its training rows, alike in `compare` and in `train`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from konomi.data.interactions import Interactions
+from konomi.kernels import arrange, products, topk
+from konomi.kernels.csr import Csr
+from konomi.models import Training
+from konomi.recommender.catalog import Catalog
+from konomi.recommender.ranker import Ranker
+from konomi.recommender.strangers import Strangers
+
+_TRIAL_EVENTS = 200_000
+_TRIAL_USERS = 2000
+_NEIGHBOURS = 50
+_BEARABLE = 0.03  # of the accuracy: about the margin of a score that is measured on a few thousand users
+
+
+def settled(ranker: Ranker, log: Interactions, train: Training) -> Ranker:
+    """With the default rules for `train`, which is `log` as arrays."""
+    varied, strangers = train.derived(_FromRows(log))
+    responsive = train.kind == "events" and train.clock and train.timeline and train.ordered and ranker.scorer.personal
+    return replace(ranker, varied=varied, responsive=responsive, strangers=strangers)
+
+
+def in_words(ranker: Ranker) -> dict[str, str]:
+    """What the user should know of them, as facts about the model."""
+    said = {}
+    if ranker.varied:
+        said["variety"] = f"at most {arrange.MOST_ALIKE} of {arrange.PAGE} items are named alike, unless diversity is 0"
+    if ranker.strangers is not None:
+        said["strangers"] = "users with no rows get what is popular among those with their attributes"
+    return said
+
+
+@dataclass(frozen=True)
+class _FromRows:
+    """Equal for the same log, so that all the models of a comparison share the answer."""
+
+    log: Interactions
+
+    def __call__(self, train: Training) -> tuple[bool, Strangers | None]:
+        words = Catalog.of(self.log).words if train.kind == "events" else None
+        return words is not None and _variety_is_cheap(train, words), Strangers.of(self.log, train)
+
+
+def _variety_is_cheap(train: Training, words: Csr) -> bool:
+    """False where users take whole families, such as the episodes of a series.
+
+    Item neighbours stand in for the model, and predict the ends of some histories with and without the rule.
+    """
+    if not (words.column_sums() > arrange.MOST_ALIKE).any():
+        return False
+    known, later = _trial(train)
+    judged = np.flatnonzero((known.lengths > 0) & (later.lengths > 0))[:_TRIAL_USERS].astype(np.int32)
+    if not len(judged):
+        return True
+    everything, norms = np.arange(train.n_items, dtype=np.int32), np.sqrt(known.column_sums())
+    alike = products.nearest(known.transpose(), known, (norms, norms), _NEIGHBOURS, own=everything, shrinkage=5)
+    histories = known.take(judged)
+    banned = Csr.empty(len(judged)) if train.repeats else histories
+    # Most models score every item, so there must be others to take a place even where no neighbour is one.
+    popular = np.tile(np.argsort(-norms, kind="stable")[: arrange.REACH], len(judged))
+    others = Csr.of(np.full(len(judged), len(popular) // len(judged)), popular, 1e-9 * norms[popular], train.n_items)
+    scores = products.times_sparse(histories, alike).union(others)
+    pool = topk.choose(scores, arrange.REACH, banned, np.ones(train.n_items, bool), everything)
+    limits = arrange.Limits(Csr.empty(0), words, Csr.empty(0), 0.0)
+    varied = arrange.arrange(pool, pool.lengths, limits, arrange.PAGE)[0]
+
+    def ndcg(items: np.ndarray) -> np.ndarray:
+        gains = 1 / np.log2(np.arange(2, arrange.PAGE + 2))
+        hits = later.find(np.repeat(judged, arrange.PAGE), items.ravel()).reshape(items.shape) >= 0
+        return hits @ gains / gains.cumsum()[np.minimum(later.lengths[judged], arrange.PAGE) - 1]
+
+    plain = ndcg(pool.columns[:, : arrange.PAGE])
+    loss = plain - ndcg(varied.columns)
+    return bool(loss.mean() - 2 * loss.std() / np.sqrt(len(loss)) <= _BEARABLE * plain.mean())
+
+
+def _trial(train: Training) -> tuple[Csr, Csr]:
+    """Some users' histories without their last basket, and those baskets. Without an order, it is a random fifth."""
+    random = np.random.default_rng(0)
+    users = random.permutation(train.n_users)
+    users = users[: np.searchsorted(train.events.lengths[users].cumsum(), _TRIAL_EVENTS) + 1]
+    events = train.events.take(users)
+    back = events.baskets_back
+    held = back == 0 if back.any() else random.random(len(back)) < 0.2
+    known, later = (events.where(side).merged(train.n_items, add=False)[0].holding(1) for side in (~held, held))
+    return known, later if train.repeats else later.where(known.find(later.rows, later.indices) < 0)
