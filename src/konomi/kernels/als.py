@@ -3,11 +3,12 @@
 import numpy as np
 
 from konomi.kernels import pool
-from konomi.kernels.csr import Csr
+from konomi.kernels.csr import Csr, span
 from konomi.kernels.jit import helper, index, kernel
 from konomi.kernels.simd import LANES, load, padded, prefetch, splat, store, total
 
 _POINT, _RESIDUAL, _DIRECTION, _PRODUCT = range(4)  # rows of the scratch array
+_AHEAD = 12  # entries: how early a vector is asked for
 
 
 def improve(
@@ -23,7 +24,7 @@ def improve(
         _improve(weights, other, gram, penalties, steps, *rows, padded(np.zeros((4, own.shape[1]))), own)
 
     cost = weights.indptr + np.arange(len(weights.indptr)) * own.shape[1] // 2  # a row pays for the gram product too
-    pool.run(block, pool.balanced(cost), threads)
+    pool.run(block, pool.balanced(cost, 100_000), threads)
 
 
 @helper
@@ -48,12 +49,46 @@ def _add_four(work: np.ndarray, table: np.ndarray, rows: tuple, scales: tuple) -
         store(work, _PRODUCT, column, sums + c * load(table, rows[2], column) + d * load(table, rows[3], column))
 
 
+@helper
+def _whole(table: np.ndarray, row: int) -> tuple:
+    return load(table, row, 0), load(table, row, LANES), load(table, row, 2 * LANES), load(table, row, 3 * LANES)
+
+
+@helper
+def _plus(sums: tuple, scale: float, vector: tuple) -> tuple:
+    by = splat(scale)
+    return sums[0] + by * vector[0], sums[1] + by * vector[1], sums[2] + by * vector[2], sums[3] + by * vector[3]
+
+
+@helper
+def _apply_in_registers(
+    weights: Csr, row: int, other: np.ndarray, gram: np.ndarray, penalty: float, target: float, work: np.ndarray
+) -> None:
+    """`_apply` for the default width, 64. Whole vectors then fit in registers, which saves a third of the time."""
+    x, zero, last = _whole(work, _DIRECTION), splat(0), index(len(weights.indices) - 1)
+    sums = _plus((zero, zero, zero, zero), penalty, x)
+    for at in range(4 * LANES):
+        sums = _plus(sums, work[_DIRECTION, at], _whole(gram, at))
+    for at in span(weights, row):
+        ahead = index(weights.indices[min(at + index(_AHEAD), last)])
+        for column in range(0, 4 * LANES, LANES):
+            prefetch(other, ahead, column)
+        q = _whole(other, index(weights.indices[at]))
+        dot = total((x[0] * q[0] + x[1] * q[1]) + (x[2] * q[2] + x[3] * q[3]))
+        sums = _plus(sums, weights.data[at] * (dot - target), q)
+    for part, lanes in enumerate(sums):
+        store(work, _PRODUCT, part * LANES, lanes)
+
+
 @kernel
 def _apply(
     weights: Csr, row: int, other: np.ndarray, gram: np.ndarray, penalty: float, target: float, work: np.ndarray
 ) -> None:
     """product = (gram + penalty I) direction + sum w (q·direction - target) q, four vectors at a time."""
     x, width, zero = work[_DIRECTION], work.shape[1], np.float32(0)
+    if width == 4 * LANES:
+        _apply_in_registers(weights, row, other, gram, penalty, target, work)
+        return
     for column in range(0, width, LANES):
         store(work, _PRODUCT, column, splat(penalty) * load(work, _DIRECTION, column))
     for at in range(0, width, 4):
@@ -62,9 +97,9 @@ def _apply(
     for at in range(weights.indptr[row], last + 1, 4):
         second, third, fourth = index(min(at + 1, last)), index(min(at + 2, last)), index(min(at + 3, last))
         four = rows[index(at)], rows[second], rows[third], rows[fourth]
-        if at + 12 <= last:
+        if at + _AHEAD <= last:
             for column in range(0, width, LANES):
-                for ahead in range(8, 12):
+                for ahead in range(_AHEAD - 4, _AHEAD):
                     prefetch(other, rows[index(at + ahead)], column)
         a = b = c = d = splat(0)
         for column in range(0, width, LANES):
