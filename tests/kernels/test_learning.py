@@ -52,7 +52,7 @@ def test_the_first_k_neighbours_with_an_opinion_vote(rng, width, k, min_k):
     assert_allclose(agreement.vote(sparse(weights), sparse(opinions), k, min_k), expected, rtol=1e-5)
 
 
-@given(rngs, widths)
+@given(rngs, widths | st.just(64))
 def test_conjugate_gradients_reach_the_least_squares_solution(rng, width):
     weights, other, own = cells(rng, 6, 45, 0.5), vectors(rng, 45, width), vectors(rng, 6, width)
     gram, penalties = 0.1 * other.T @ other, 1 + rng.random(6)
@@ -120,13 +120,43 @@ def test_a_factorisation_machine_steps_down_its_gradient(ranking, rng, width):
     else:
         expected = (2 - estimate(user + liked)) * slopes(user + liked)
     expected -= 0.1 * np.column_stack([w, v]) * (user + liked + ranking * other > 0)[:, None]
-    expected[:, 0] /= np.sqrt(1 + expected[:, 0] ** 2)  # AdaGrad: a weight's sum counts the step being taken
+    expected[:, 0] /= np.sqrt(1 + expected[:, 0] ** 2)  # AdaGrad's sums count the step being taken
+    expected[:, 1:] /= np.sqrt(1 + np.mean(expected[:, 1:] ** 2, axis=1, keepdims=True))
     expected = np.column_stack([w, v]) + 0.2 * expected
-    sides, zero = (sparse(user[None]), sparse(np.array([liked, other]))), np.zeros(1, np.int32)
-    model = machines.Machine(v, w, np.ones((6, 2), np.float32), *sides, np.float32(0.2), np.full(6, 0.1, np.float32))
-    negatives = np.arange(2 * ranking, dtype=np.int32)
-    machines.epoch(model, sparse(np.array([[2, 0]])), zero, zero, negatives, 0, padded(np.zeros((5, width))))
-    assert_allclose(np.column_stack([w, v]), expected, atol=1e-5)
+    model = machines.Machine.of(v, sparse(user[None]), sparse(np.array([liked, other])), 0.2, 0.1, 1)
+    model.weights[:] = w
+    machines.epoch(model, sparse(np.array([[2, 0]])), np.arange(2 * ranking, dtype=np.int32), rng, 1)
+    assert_allclose(np.column_stack([model.weights, model.vectors]), expected, atol=1e-5)
+
+
+def machine_with_an_attribute(holders, n_items, groups):
+    """Users that have one attribute or not, and plain items."""
+    n_users = len(holders)
+    ids = np.eye(n_users + n_items, n_users + n_items + 1)
+    ids[:n_users, -1] = holders
+    start = vectors(np.random.default_rng(0), n_users + n_items + 1, 8)
+    return machines.Machine.of(start, sparse(ids[:n_users]), sparse(ids[n_users:]), 0.2, 0.1, groups)
+
+
+@pytest.mark.parametrize("ranking", [False, True])
+def test_a_factorisation_machine_learns_the_same_on_any_number_of_threads(ranking):
+    twin, learned = cells(np.random.default_rng(0), 3000, 12, 0.8), []  # many users have a whole group of items
+    for threads in (1, 3):
+        model = machine_with_an_attribute(np.ones(3000), 12, 4)
+        machines.epoch(model, sparse(twin), np.arange(12 * ranking, dtype=np.int32), np.random.default_rng(0), threads)
+        learned.append(np.column_stack([model.weights, model.vectors]))
+    assert_array_equal(*learned)
+    assert_array_equal(learned[0][-4:], learned[0][[-1] * 4])  # the attribute's copies
+
+
+def test_an_attribute_that_one_group_meets_keeps_all_that_it_learned():
+    learned = []
+    for groups in (1, 2):
+        model = machine_with_an_attribute([0, 1], 2, groups)
+        machines.epoch(model, sparse(2 * np.eye(2)), np.zeros(0, np.int32), np.random.default_rng(0), 1)
+        learned.append(np.column_stack([model.weights, model.vectors])[:5])
+    assert learned[0][4, 0] > 0.1
+    assert_allclose(*learned, atol=1e-6)
 
 
 @given(rngs, widths, st.sampled_from([1, 4, 10**6]))

@@ -6,7 +6,6 @@ import numpy as np
 
 from konomi.kernels import machines, products
 from konomi.kernels.csr import Csr
-from konomi.kernels.simd import padded
 from konomi.models.base import Epochs, Factor, Model, Penalty, Rate, Search, setting
 from konomi.models.mf import start
 from konomi.models.scorers.factors import Products, check_finite, rating_factors, with_biases
@@ -54,14 +53,14 @@ class FM(Model):
         matrix, ranking = train.read(self.reads(train)), not self.estimates(train)
         targets = matrix if ranking else matrix.holding((matrix.data - train.mean) / train.unit)
         l2 = self.l2 if self.l2 is not None else 0.02 if ranking else 0.1
-        machine = self._machine(train, context.rng, l2)
+        machine = self._machine(train, context.rng, l2, machines.n_groups(matrix))
         negatives = np.flatnonzero(train.counts * ranking).astype(np.int32)
-        rows, work = matrix.rows, padded(np.zeros((5, machine.vectors.shape[1])))
 
         def scorer() -> Products:
             check_finite(machine.vectors, machine.weights)
             factors = self.factors * self.interactions
-            (p, a), (q, b) = (fold(side, machine.weights, machine.vectors[:, :factors]) for side in machine[3:5])
+            sides = machine.user_features, machine.item_features
+            (p, a), (q, b) = (fold(side, machine.weights, machine.vectors[:, :factors]) for side in sides)
             if ranking:
                 return pairwise(train, p, q, b, l2, self.reads(train))
             return rating_factors(
@@ -69,30 +68,25 @@ class FM(Model):
             )
 
         for epoch in range(self.epochs):
-            order = context.rng.permutation(len(rows)).astype(np.int32)
-            for first in range(0, len(order), 1_000_000):  # short calls, so that Ctrl-C is heard
-                machines.epoch(
-                    machine, targets, rows, order[first : first + 1_000_000], negatives, context.seed(), work
-                )
+            machines.epoch(machine, targets, negatives, context.rng, context.threads)
             context.step(epoch + 1, self.epochs, scorer)
         return scorer()
 
-    def _machine(self, train: Training, rng: np.random.Generator, l2: float) -> machines.Machine:
+    def _machine(self, train: Training, rng: np.random.Generator, l2: float, groups: int) -> machines.Machine:
         users, items = [identity(train.n_users)], [identity(train.n_items)]
         if self.side:
             users += filter(None, [train.user_features, _mean_rating(train) if train.kind == "ratings" else None])
             items += filter(None, [train.item_features])
         user_side, item_side = joined(users).matrix, joined(items).matrix
-        met = np.concatenate([user_side.column_sums(), item_side.column_sums(train.counts[item_side.rows])])
-        return machines.Machine(
-            start(rng, met, self.factors * self.interactions, 0.05),
-            np.zeros(len(met), np.float32),
-            np.ones((len(met), 2), np.float32),
-            user_side._replace(width=len(met)),
-            item_side._replace(indices=item_side.indices + user_side.width, width=len(met)),
-            np.float32(self.learning_rate),
-            np.full(len(met), l2, np.float32),
-        )
+        n_users, n_items, width = train.n_users, train.n_items, user_side.width + item_side.width
+        # The ids of both sides come first, then the users' attributes, then the items'.
+        user_columns = np.r_[:n_users, n_users + n_items : user_side.width + n_items].astype(np.int32)
+        item_columns = np.r_[n_users : n_users + n_items, user_side.width + n_items : width].astype(np.int32)
+        user_side = user_side._replace(indices=user_columns[user_side.indices], width=width)
+        item_side = item_side._replace(indices=item_columns[item_side.indices], width=width)
+        met = user_side.column_sums() + item_side.column_sums(train.counts[item_side.rows])
+        vectors = start(rng, met, self.factors * self.interactions, 0.05)
+        return machines.Machine.of(vectors, user_side, item_side, self.learning_rate, l2, groups)
 
 
 def identity(size: int) -> Features:
