@@ -1,11 +1,12 @@
 """The Bayesian factorisation machine."""
 
-from typing import ClassVar, Literal
+from functools import partial
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from konomi.data.times import DAY
-from konomi.kernels import gibbs
+from konomi.kernels import gibbs, pool
 from konomi.kernels.csr import group
 from konomi.kernels.simd import padded
 from konomi.models.base import Epochs, Model, setting
@@ -16,6 +17,7 @@ from konomi.models.training import Context, Features, Training
 
 _FEW_LEVELS = 11
 _UNSURE = 0.15  # the variance of a latent estimate, about what the sampler shows on held-out ratings
+_LONG_RUN = 300  # sweeps, from which two chains of half as many estimate better than one, and run side by side
 
 
 class BayesFM(Model):
@@ -31,7 +33,9 @@ class BayesFM(Model):
     cost = "heavy"
 
     factors: int = setting(14, "The length of each feature's vector.", ge=1, le=126)
-    epochs: Epochs | None = setting(None, "Sweeps of the sampler. By default 500, and fewer past 100,000 rows.")
+    epochs: Epochs | None = setting(
+        None, "Sweeps of the sampler. By default 500, and fewer past 100,000 rows. From 300, two chains share them."
+    )
     samples: int | None = setting(
         None, "States kept, each the mean of a run of sweeps. By default 40, down to 8 on large logs.", ge=1, le=100
     )
@@ -56,53 +60,42 @@ class BayesFM(Model):
         )
 
     def memory(self, train: Training) -> int:
-        per_row = 4 * (self.factors + 8) * (gibbs.depth(self.factors) + 4 * self._samples(train))
-        return 90 * train.n_rows + per_row * (train.n_users + train.n_items)
+        chains = self._chains(train)
+        per_row = 4 * (self.factors + 8) * (chains * gibbs.depth(self.factors) + 4 * self._samples(train))
+        return (70 + 20 * chains) * train.n_rows + per_row * (train.n_users + train.n_items)
 
     def fit(self, train: Training, context: Context) -> TemporalFactors:
         from konomi.kernels import probit  # it brings SciPy, which a model file's reader can do without
 
-        rng, factors, epochs, threads = context.rng, self.factors, self._epochs(train), context.threads
         dated = self.days and train.clock and train.days >= 1 and train.times is not None
         days, day_of = np.unique(train.times // DAY, return_inverse=True) if dated else (np.zeros(0, np.int64), None)  # type: ignore[operator]
         keys = [train.matrix.rows, train.matrix.indices, np.zeros(train.n_rows, np.int32) if day_of is None else day_of]
         features = [*self._features(train), identity(max(len(days), 1))]
-        blocks = [_block(features[at], keys[at], keys[at - 1], keys[at - 2], factors, rng) for at in range(3)]
-        blocks[2].folded[:] *= dated
         values, levels = np.unique(train.matrix.data, return_inverse=True)
         ordered = self.link == "probit" or (self.link is None and 2 <= len(values) <= _FEW_LEVELS)
-        cuts, noise, targets = (
-            probit.first_cuts(levels),
-            1.0,
-            (train.matrix.data - np.float32(train.mean)) / np.float32(train.unit),
-        )
-        means = [np.zeros((each.groups.max() + 1, factors + 1)) for each in features]
+        scaled = (train.matrix.data - np.float32(train.mean)) / np.float32(train.unit)
+        ratings = _Ratings(features, keys, dated, levels if ordered else None, scaled)
+
+        n_chains = self._chains(train)
+        sweeps, threads = self._epochs(train) // n_chains, max(context.threads // n_chains, 1)
         # The first sweeps are dropped, and the rest are averaged in runs short enough for the vectors not to drift.
-        run_of = (
-            (np.arange(epochs) - epochs // 8)
-            * min(self._samples(train), epochs - epochs // 8)
-            // (epochs - epochs // 8)
-        )
-        states = [np.zeros((len(block.folded), run_of[-1] + 1, factors + 1), np.float32) for block in blocks]
-        kept_cuts = []
-        for epoch, run in enumerate(run_of):
-            if ordered:
-                estimates = gibbs.estimates(blocks[0], blocks[2], blocks[1], factors, threads)
-                cuts = probit.better_cuts(cuts, levels, estimates)
-                targets = probit.latents(cuts, levels, estimates, rng.random(train.n_rows, np.float32), threads)
-            for at, block in enumerate(blocks[: 2 + dated]):
-                gibbs.summarise(block, blocks[at - 1], blocks[at - 2], targets, factors, threads)
-                if at == 0 and not ordered:
-                    squares = block.moments[factors + 1 :: gibbs.depth(factors), factors + 1].sum(dtype=np.float64)
-                    noise = rng.gamma((1 + train.n_rows) / 2, 2 / (1 + squares))
-                drawn = block.parameters[:, : factors + 1]
-                means[at], precisions = _priors(drawn, features[at].groups, means[at], train.n_rows, rng)
-                normals = rng.standard_normal((len(block.parameters), factors + 1), np.float32)
-                gibbs.draw(block, (features[at].groups, means[at], precisions), noise, normals, threads)
+        dropped = sweeps // 8
+        runs = min(self._samples(train) // n_chains, sweeps - dropped)
+        run_of = (np.arange(sweeps) - dropped) * runs // (sweeps - dropped)
+        states = [np.zeros((each.matrix.height, n_chains * runs, self.factors + 1), np.float32) for each in features]
+        rngs = [context.rng, *(np.random.default_rng(context.seed()) for _ in range(n_chains - 1))]
+        chains, kept_cuts = [_Chain(ratings, self.factors, rng) for rng in rngs], []
+
+        def advance(run: int, at: int) -> None:
+            chains[at].sweep(threads)
             if run >= 0:
-                _keep(blocks, [state[:, run] for state in states], 1 / np.count_nonzero(run_of == run))
-                kept_cuts.append(cuts)
-            context.step(epoch + 1, epochs)
+                means = [state[:, at * runs + run] for state in states]
+                _keep(chains[at].blocks, means, 1 / np.count_nonzero(run_of == run))
+
+        for sweep, run in enumerate(run_of.tolist()):
+            pool.run(partial(advance, run), range(n_chains), context.threads)
+            kept_cuts += [chain.cuts for chain in chains if run >= 0]
+            context.step(sweep + 1, sweeps)
         grid = np.linspace(-8, 8, 321)
         curve = (
             probit.expected(np.mean(kept_cuts, axis=0), values, grid, _UNSURE)
@@ -110,6 +103,9 @@ class BayesFM(Model):
             else train.mean + train.unit * grid
         )
         return _scorer(train, states, days, grid, curve)
+
+    def _chains(self, train: Training) -> int:
+        return 2 if self._epochs(train) >= _LONG_RUN and self._samples(train) > 1 else 1
 
     def _epochs(self, train: Training) -> int:
         return self.epochs or int(np.clip(500 * (1e5 / train.n_rows) ** 0.5, 50, 500))
@@ -131,6 +127,49 @@ class BayesFM(Model):
                 )
             sides.append(joined(parts + ([attributes] if self.side and attributes else [])))
         return sides
+
+
+class _Ratings(NamedTuple):
+    """What all chains read. The lists are for users, items and days."""
+
+    features: list[Features]
+    keys: list[np.ndarray]  # per rating: its row among the features
+    dated: bool
+    levels: np.ndarray | None  # per rating, under the probit link
+    scaled: np.ndarray  # per rating: the target under the linear link
+
+
+class _Chain:
+    """One run of the sampler."""
+
+    def __init__(self, ratings: _Ratings, factors: int, rng: np.random.Generator) -> None:
+        from konomi.kernels import probit
+
+        features, keys = ratings.features, ratings.keys
+        self.ratings, self.factors, self.rng = ratings, factors, rng
+        self.blocks = [_block(features[at], keys[at], keys[at - 1], keys[at - 2], factors, rng) for at in range(3)]
+        self.blocks[2].folded[:] *= ratings.dated
+        self.means = [np.zeros((each.groups.max() + 1, factors + 1)) for each in features]
+        self.cuts = np.zeros(0) if ratings.levels is None else probit.first_cuts(ratings.levels)
+
+    def sweep(self, threads: int) -> None:
+        from konomi.kernels import probit
+
+        blocks, factors, rng, levels = self.blocks, self.factors, self.rng, self.ratings.levels
+        targets, noise = self.ratings.scaled, 1.0
+        if levels is not None:
+            estimates = gibbs.estimates(blocks[0], blocks[2], blocks[1], factors, threads)
+            self.cuts = probit.better_cuts(self.cuts, levels, estimates)
+            targets = probit.latents(self.cuts, levels, estimates, rng.random(len(levels), np.float32), threads)
+        for at, block in enumerate(blocks[: 2 + self.ratings.dated]):
+            gibbs.summarise(block, blocks[at - 1], blocks[at - 2], targets, factors, threads)
+            if at == 0 and levels is None:
+                squares = block.moments[factors + 1 :: gibbs.depth(factors), factors + 1].sum(dtype=np.float64)
+                noise = rng.gamma((1 + len(targets)) / 2, 2 / (1 + squares))
+            groups, drawn = self.ratings.features[at].groups, block.parameters[:, : factors + 1]
+            self.means[at], precisions = _priors(drawn, groups, self.means[at], len(targets), rng)
+            normals = rng.standard_normal((len(block.parameters), factors + 1), np.float32)
+            gibbs.draw(block, (groups, self.means[at], precisions), noise, normals, threads)
 
 
 def _block(
