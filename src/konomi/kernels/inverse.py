@@ -23,7 +23,8 @@ def invert(matrix: np.ndarray, threads: int, step: Callable[[int, int], None]) -
     """Replace `matrix`, of which only the lower triangle is read, with its whole inverse. It is float32, in C order.
 
     This is the symmetric sweep operator (Goodnight 1979) on tiles. It takes the n³ operations of LAPACK's Cholesky
-    route, nearly all in plain matrix products, and gives the same bits at any thread count.
+    route, nearly all in plain matrix products, and gives the same bits at any thread count. On one thread `potrf` and
+    `potri` are a little quicker (5.0 s to 5.4 s at n = 10,000), but on more their result depends on how many.
     """
     tiles = [slice(*ends) for ends in pool.spans(len(matrix), _TILE)]
     pivot = None
