@@ -130,9 +130,12 @@ def test_short_rows_continue_down_an_order_at_lower_scores(rng, width, k):
     banned, order = cells(rng, 6, width), rng.permutation(width).astype(np.int32)
     top = topk.choose(sparse(cells(rng, 6, width, 0.1)), k, sparse(banned), np.ones(width, bool), order)
     before = [columns[columns >= 0].tolist() for columns in top.columns]
-    topk.from_order(order, np.arange(width, 0, -1, np.float32), sparse(banned), np.zeros(width, bool), top)
+    allowed = rng.random(width) < 0.8
+    topk.follow(order, -order.argsort().astype(np.float32), allowed, sparse(banned), top)
     for row, own in enumerate(before):
-        expected = (own + [column for column in order if column not in own and not banned[row, column]])[:k]
+        expected = (
+            own + [column for column in order[allowed[order]] if column not in own and not banned[row, column]]
+        )[:k]
         assert top.columns[row, : top.lengths[row]].tolist() == expected
         assert (np.diff(top.scores[row, : len(expected)]) <= 0).all()
 

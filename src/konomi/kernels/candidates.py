@@ -3,16 +3,14 @@
 `candidates` is a Csr with a row per query and no item twice in a row. Results have a value for each of its entries.
 """
 
-import threading
-
 import numpy as np
 
+from konomi.kernels import scratch
 from konomi.kernels.csr import Csr, span
 from konomi.kernels.jit import helper, index, kernel, plain
 
 FADES = (0.3, 0.7, 0.9)  # per basket back
 REPEAT_FEATURES = 7 + len(FADES)
-_scratch = threading.local()
 
 
 def gather(scores: Csr, candidates: Csr) -> np.ndarray:
@@ -27,7 +25,7 @@ def gather(scores: Csr, candidates: Csr) -> np.ndarray:
 def product(left: Csr, right: Csr, candidates: Csr) -> np.ndarray:
     """left @ right at the candidates. These may come twice in a row."""
     out = np.zeros(len(candidates.indices), np.float32)
-    _product(left, right, candidates, _slots(right.width), out)
+    _product(left, right, candidates, scratch.slots(right.width), out)
     return out
 
 
@@ -38,12 +36,19 @@ def dense_product(left: Csr, right: np.ndarray, candidates: Csr) -> np.ndarray:
     return out
 
 
+def row_dots(left: Csr, right: Csr, candidates: Csr) -> np.ndarray:
+    """left @ right.T at the candidates. No column may come twice in a row of `left`."""
+    out = np.zeros(len(candidates.indices), np.float32)
+    _row_dots(left, right, candidates, scratch.slots(right.width), out)
+    return out
+
+
 def vote(lists: np.ndarray, points: np.ndarray, n_items: int) -> Csr:
     """Per row, each item in `lists` (-1 is none) with the sum of the `points` of the columns where it stands."""
     out = Csr(
         np.zeros(len(lists) + 1, np.int32), np.empty(lists.size, np.int32), np.empty(lists.size, np.float32), n_items
     )
-    _vote(plain(lists, np.int32), plain(points, np.float32), _slots(n_items), out)
+    _vote(plain(lists, np.int32), plain(points, np.float32), scratch.slots(n_items), out)
     return Csr(out.indptr, out.indices[: out.indptr[-1]], out.data[: out.indptr[-1]], n_items)
 
 
@@ -62,17 +67,10 @@ def repeat_features(events: Csr, baskets_back: np.ndarray, ages: np.ndarray, can
         plain(ages, np.float64),
         powers,
         candidates,
-        _slots(candidates.width),
+        scratch.slots(candidates.width),
         out,
     )
     return out
-
-
-def _slots(n_items: int) -> np.ndarray:
-    """-1 per item, which every kernel here leaves as it found it. Filling one anew would cost more than a whole list."""
-    if len(getattr(_scratch, "slots", ())) < n_items:
-        _scratch.slots = np.full(n_items, -1, np.int32)
-    return _scratch.slots
 
 
 @helper
@@ -109,6 +107,18 @@ def _dense_product(left: Csr, right: np.ndarray, candidates: Csr, out: np.ndarra
             weight, weights = left.data[at], right[left.indices[at]]
             for to in span(candidates, row):
                 out[to] += weight * weights[index(candidates.indices[to])]
+
+
+@kernel
+def _row_dots(left: Csr, right: Csr, candidates: Csr, slots: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(candidates.indptr) - 1):
+        _mark(left, row, slots)
+        for at in span(candidates, row):
+            for to in span(right, candidates.indices[at]):
+                slot = slots[index(right.indices[to])]
+                if slot >= 0:
+                    out[at] += left.data[index(slot)] * right.data[to]
+        _clear(left, row, slots)
 
 
 @kernel

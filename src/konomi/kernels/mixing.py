@@ -24,6 +24,16 @@ def add(total: np.ndarray, scores: np.ndarray | Csr, scales: np.ndarray, weights
         _add_dense(total, plain(np.atleast_2d(scores), np.float32), scales, weights)
 
 
+def add_at_cells(total: np.ndarray, scores: Csr, scales: np.ndarray, weights: np.ndarray) -> None:
+    """`add`, where `total` has a value for each entry of `scores`."""
+    _add_at_cells(total, scores, scales, np.ascontiguousarray(weights, np.float32))
+
+
+def terms(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What a and b multiply in `add`."""
+    return np.maximum(z, LOWEST), np.sqrt(np.maximum(z, 0))
+
+
 @helper
 def _term(z: float, a: float, b: float) -> float:
     zero: Any = np.float32(0)
@@ -36,6 +46,14 @@ def _add_dense(total: np.ndarray, scores: np.ndarray, scales: np.ndarray, weight
         out, source, scale, a, b = total[row], scores[row % len(scores)], scales[row], weights[row, 0], weights[row, 1]
         for column in range(len(out)):
             out[column] += _term(source[column] * scale, a, b)
+
+
+@kernel
+def _add_at_cells(total: np.ndarray, scores: Csr, scales: np.ndarray, weights: np.ndarray) -> None:
+    for row in range(len(scales)):
+        scale, a, b = scales[row], weights[row, 0], weights[row, 1]
+        for at in span(scores, row):
+            total[at] += _term(scores.data[at] * scale, a, b)
 
 
 @kernel

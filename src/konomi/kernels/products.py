@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from konomi.kernels import pool
+from konomi.kernels import pool, scratch
 from konomi.kernels.csr import Csr, span
 from konomi.kernels.jit import helper, index, kernel, plain
 from konomi.kernels.simd import LANES, load, prefetch, splat, store
@@ -16,7 +16,7 @@ def times_sparse(left: Csr, right: Csr) -> Csr:
     reach = left.row_sums(right.indptr[left.indices + 1] - right.indptr[left.indices])
     room = int(np.minimum(reach, right.width).sum()) + 1
     out = Csr(np.zeros_like(left.indptr), np.empty(room, np.int32), np.empty(room, np.float32), right.width)
-    _times_sparse(left, right, np.zeros(right.width, np.float32), out)
+    _times_sparse(left, right, scratch.sums(right.width), out)
     return Csr(out.indptr, out.indices[: out.indptr[-1]], out.data[: out.indptr[-1]], right.width)
 
 
@@ -73,13 +73,13 @@ def nearest(
     x / (a + b - x + shrinkage).
     """
     row_sizes, column_sizes = (plain(side, np.float32) for side in sizes)
-    ties, own = np.arange(right.width, dtype=np.int32), plain(own, np.int32)
+    ties, own = scratch.counting(right.width), plain(own, np.int32)
 
     left, right = _lean(left, right)
 
     def block(rows: tuple[int, int]) -> Csr:
-        top, sums = Top.empty(rows[1] - rows[0], min(k, right.width)), np.zeros(right.width, np.float32)
-        found = Csr(left.indptr, np.empty(right.width + 1, np.int32), np.empty(right.width + 1, np.float32), 0)
+        top, sums = Top.empty(rows[1] - rows[0], min(k, right.width)), scratch.sums(right.width)
+        found = Csr(left.indptr, *scratch.cells(right.width + 1), 0)
         scaling = row_sizes, column_sizes, np.float32(shrinkage), jaccard
         _nearest(left, right, *scaling, own, rows[0], ties, sums, found, top)
         return top.sparse(right.width)

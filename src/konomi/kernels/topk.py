@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from konomi.kernels import scratch
 from konomi.kernels.csr import Csr, search, span
 from konomi.kernels.jit import helper, index, kernel, plain
 from konomi.kernels.simd import LANES, load, reaches, splat
 
-_LOWEST = np.finfo(np.float32).min  # so that neither -inf nor NaN is ever picked
+LOWEST = np.finfo(np.float32).min  # so that neither -inf nor NaN is ever picked
 
 
 class Top(NamedTuple):
@@ -40,8 +41,38 @@ def choose(scores: np.ndarray | Csr, k: int, banned: Csr, allowed: np.ndarray, t
         chart = choose(
             scores[None], min(k + int(banned.lengths.max(initial=0)), len(scores)), Csr.empty(1), allowed, ties
         )
-        from_order(chart.columns[0, : chart.lengths[0]], chart.scores[0], banned, np.zeros_like(allowed), top)
+        follow(chart.columns[0, : chart.lengths[0]], scores, allowed, banned, top)
     return top
+
+
+def follow(order: np.ndarray, scores: np.ndarray, allowed: np.ndarray, banned: Csr, top: Top) -> None:
+    """Continue each short row with the `allowed` columns of `order`, at their `scores` but below its last."""
+    head = order[leading(order, allowed, top.columns.shape[1] + int(banned.lengths.max(initial=0)))]
+    _follow(head, plain(scores[head], np.float32), banned, scratch.slots(len(allowed)), top)
+
+
+def from_groups(scores: Csr, groups: Csr, k: int, banned: Csr, allowed: np.ndarray, ties: np.ndarray) -> Top:
+    """`choose`, where `scores` has a column for each row of `groups`: columns that score alike, in order of `ties`."""
+    top = Top.empty(scores.height, k)
+    _from_groups(scores, groups, banned, allowed, ties, top)
+    return top
+
+
+def leading(order: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
+    """Where the first `most` allowed columns stand in `order`."""
+    places = np.empty(min(most, len(order)), np.int32)
+    return places[: _leading(order, allowed, places)]
+
+
+def descending(scores: np.ndarray) -> np.ndarray:
+    """The int32 columns whose score can be picked, best first, and the lower of two equal ones first.
+
+    Scores and columns are sorted as one integer, which is several times as fast as a stable argsort.
+    """
+    columns = np.flatnonzero(scores >= LOWEST)
+    bits = (0 - scores[columns].astype(np.float32)).view(np.int32)
+    rising = np.where(bits < 0, bits ^ np.int32(2**31 - 1), bits)  # the bits of negative floats run backwards
+    return np.sort(rising.astype(np.int64) << 32 | columns).astype(np.int32)
 
 
 # While a row is being filled, its picks form a heap with the worst at the root. Of equal scores, the column with the
@@ -82,7 +113,7 @@ def offer(top: Top, row: int, column: int, score: float, ties: np.ndarray) -> fl
         top.columns[row, size], top.scores[row, size] = column, score
         top.lengths[row] += 1
         if size + 1 < k:
-            return _LOWEST  # type: ignore[return-value]
+            return LOWEST  # type: ignore[return-value]
         _heapify(top, row, ties)
     elif _worse(top.scores[row, 0], top.columns[row, 0], score, column, ties):
         _sink(top, row, np.int64(0), k, column, score, ties)
@@ -103,7 +134,7 @@ def settle(top: Top, row: int, ties: np.ndarray) -> None:
 def _from_dense(scores: np.ndarray, banned: Csr, allowed: np.ndarray, ties: np.ndarray, top: Top) -> None:
     width = scores.shape[1]
     for row in range(len(scores)):
-        bar, start, ban, last_ban = _LOWEST, 0, banned.indptr[row] + 0, banned.indptr[row + 1]
+        bar, start, ban, last_ban = LOWEST, 0, banned.indptr[row] + 0, banned.indptr[row + 1]
         while start < width:
             lanes = splat(bar)
             while start + LANES <= width and not reaches(load(scores, row, start), lanes):
@@ -121,7 +152,7 @@ def _from_dense(scores: np.ndarray, banned: Csr, allowed: np.ndarray, ties: np.n
 @kernel
 def _from_sparse(scores: Csr, banned: Csr, allowed: np.ndarray, ties: np.ndarray, top: Top) -> None:
     for row in range(len(top.lengths)):
-        bar = _LOWEST
+        bar = LOWEST
         for at in span(scores, row):
             column = scores.indices[at]
             if scores.data[at] >= bar and allowed[column] and search(banned, row, column) < 0:
@@ -130,21 +161,46 @@ def _from_sparse(scores: Csr, banned: Csr, allowed: np.ndarray, ties: np.ndarray
 
 
 @kernel
-def from_order(order: np.ndarray, scores: np.ndarray, banned: Csr, listed: np.ndarray, top: Top) -> None:
-    """Continue each short row down `order`, at scores below its last. `listed` is all-false scratch, one per column."""
+def _from_groups(scores: Csr, groups: Csr, banned: Csr, allowed: np.ndarray, ties: np.ndarray, top: Top) -> None:
+    for row in range(len(top.lengths)):
+        bar = LOWEST
+        for at in span(scores, row):
+            score, left = scores.data[at], top.columns.shape[1]
+            for to in span(groups, scores.indices[at]):
+                if not (left and score >= bar):
+                    break
+                if allowed[groups.indices[to]] and search(banned, row, groups.indices[to]) < 0:
+                    bar, left = offer(top, row, groups.indices[to], score, ties), left - 1
+        settle(top, row, ties)
+
+
+@kernel
+def _leading(order: np.ndarray, allowed: np.ndarray, places: np.ndarray) -> int:
+    size = 0
+    for at in range(len(order)):
+        if size == len(places):
+            break
+        if allowed[index(order[at])]:
+            places[size] = at
+            size += 1
+    return size
+
+
+@kernel
+def _follow(order: np.ndarray, scores: np.ndarray, banned: Csr, slots: np.ndarray, top: Top) -> None:
     k = top.columns.shape[1]
     for row in range(len(top.lengths)):
         before = size = top.lengths[row] + 0
         last = top.scores[row, size - 1] if size else np.float32(np.inf)
         ceiling = last - abs(last) * 1e-6 - 1e-30 if size else np.inf
         for at in range(before):
-            listed[top.columns[row, at]] = True
+            slots[top.columns[row, at]] = at
         for at in range(len(order)):
             if size == k:
                 break
-            if not listed[order[at]] and search(banned, row, order[at]) < 0:
+            if slots[order[at]] < 0 and search(banned, row, order[at]) < 0:
                 top.columns[row, size], top.scores[row, size] = order[at], min(scores[at], ceiling)
                 size += 1
         for at in range(before):
-            listed[top.columns[row, at]] = False
+            slots[top.columns[row, at]] = -1
         top.lengths[row] = size

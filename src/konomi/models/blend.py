@@ -1,23 +1,28 @@
 """A weighted sum of other models."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import SerializeAsAny, model_validator
 
-from konomi.kernels import mixing, topk
+from konomi.kernels import candidates, mixing, products, scratch, topk
 from konomi.kernels.csr import Csr
 from konomi.models.base import Model, setting
 from konomi.models.queries import Queries
-from konomi.models.scorers.base import Scorer, Scores, Shape, at
-from konomi.models.scorers.ensemble import Ensemble
+from konomi.models.scorers.base import Scorer, Scores, Shape
+from konomi.models.scorers.ensemble import Ensemble, Opinion
+from konomi.models.scorers.index import is_wide
 from konomi.models.training import Context, Input, Training
 
 POOL = 40
 _CANDIDATES = 25
 TRAITS = 5
+_PROPOSED, _CHARTED = 100, 400  # on a wide catalogue: the candidates from each member, and from the traits alone
+_LONGEST = 3  # the most by which a history's log length is taken to differ from the typical
 
 
 class Blend(Model):
@@ -138,14 +143,44 @@ class Mixture(Ensemble, tag="Mixture"):
         if len(self.weights) != 4 * len(self.members) + 2 * len(self.traits) or len(self.centres) != len(self.members):
             raise ValueError("the weights do not match the members")
 
+    @property
+    def selective(self) -> bool:
+        return is_wide(self.traits.shape[1])
+
+    @property
+    def dense(self) -> bool:
+        return not self.selective or any(member.dense for member in self.members)
+
     def score(self, block: Queries) -> np.ndarray:
-        weights = self._lengths(block) @ self.weights.reshape(-1, 2).T
+        weights = self._weights(block)
         total = weights[:, 2 * len(self.members) :] @ self.traits
-        for place in range(len(self.members)):
-            if (mine := weights[:, 2 * place : 2 * place + 2]).any():
-                scores = self._scores(place, block)
-                mixing.add(total, scores, _best(scores, block.matrix)[1], mine)
+        for opinion, mine in self._weighed_opinions(block, weights):
+            scores = opinion.scores
+            mixing.add(total, scores, _scales(_unseen(scores, block.matrix), scores), mine)
         return total
+
+    def score_allowed(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> Scores:
+        """On a wide catalogue, `score` for each member's best and for the best by the traits alone."""
+        if not self.selective:
+            return self.score(block)
+        weights, depth, width = self._weights(block), max(k, _PROPOSED), len(allowed)
+        lists, parts = [self._charted(block, max(k, _CHARTED), allowed, banned)], []
+        for opinion, mine in self._weighed_opinions(block, weights):
+            proposed, scales = _proposals(opinion, depth, allowed, banned)
+            lists.append(proposed)
+            parts.append((opinion, mine, scales))
+        proposed = np.hstack(lists)
+        return self._mixed(candidates.vote(proposed, np.ones(proposed.shape[1]), width), weights, parts)
+
+    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
+        if not self.selective:
+            return super().score_candidates(block, candidates)
+        weights, everything = self._weights(block), scratch.everything(self.traits.shape[1])
+        parts = [
+            (opinion, mine, _proposals(opinion, POOL, everything, block.matrix)[1])
+            for opinion, mine in self._weighed_opinions(block, weights)
+        ]
+        return self._mixed(candidates, weights, parts).data
 
     def examples(
         self, block: Queries, extra: np.ndarray, eligible: np.ndarray, repeats: bool
@@ -154,39 +189,89 @@ class Mixture(Ensemble, tag="Mixture"):
 
         They are `extra` (rows x some), each member's and each trend's best, and with `repeats` the history too.
         """
-        history, scores = block.matrix, [self._scores(place, block) for place in range(len(self.members))]
-        tops, scales = zip(*(_best(each, history) for each in scores), strict=True)
-        if not eligible.all():
-            tops = tuple(_best(each, history, eligible)[0] for each in scores)
-        charts = [_best(trait, history)[0] for trait in self.traits[:-1] if trait.any()]
+        history = block.matrix
+        opinions = [Opinion(each, block, centre) for each, centre in zip(self.members, self.centres, strict=True)]
+        tops, scales = zip(*(_proposals(each, POOL, eligible, history) for each in opinions), strict=True)
+        charts = [_unseen(trait, history).columns for trait in self.traits[:-1] if trait.any()]
         pool = np.hstack([extra, *(each[:, :_CANDIDATES] for each in (*tops, *charts))])
         keys = (np.arange(len(pool))[:, None] * history.width + pool)[pool >= 0]
         seen = history.rows.astype(np.int64) * history.width + history.indices
         rows, items = np.divmod(np.union1d(keys, seen) if repeats else np.setdiff1d(keys, seen), history.width)
-        terms = []
-        for each, scale in zip(scores, scales, strict=True):
-            z = at(each, rows, items) * scale[rows]
-            terms += [z.clip(mixing.LOWEST), np.sqrt(z.clip(0))]
+        cells = Csr.of(np.bincount(rows, minlength=len(block)), items, np.zeros(len(items)), history.width)
+        terms = [
+            term
+            for each, scale in zip(opinions, scales, strict=True)
+            for term in mixing.terms(each.at(cells) * scale[rows])
+        ]
         features = np.column_stack([*terms, *self.traits[:, items]])[..., None] * self._lengths(block)[rows, None]
         return rows, items, features.reshape(len(rows), len(self.weights))
 
-    def _scores(self, place: int, block: Queries) -> Scores:
-        scores = self.members[place].score(block)
-        return scores - self.centres[place] if self.centres[place] else scores
+    def _weighed_opinions(self, block: Queries, weights: np.ndarray) -> Iterator[tuple[Opinion, np.ndarray]]:
+        """Those that count, each with its two columns of `weights`. One at a time, since their scores may be large."""
+        for place, (member, centre) in enumerate(zip(self.members, self.centres, strict=True)):
+            if self.weights[4 * place : 4 * place + 4].any():
+                yield Opinion(member, block, centre), weights[:, 2 * place : 2 * place + 2]
+
+    def _mixed(self, cells: Csr, weights: np.ndarray, parts: list[tuple[Opinion, np.ndarray, np.ndarray]]) -> Csr:
+        """`parts` holds each opinion with its weights and its scales."""
+        total = products.at_cells(cells, weights[:, 2 * len(self.members) :], self._traits_by_item)
+        for opinion, mine, scales in parts:
+            mixing.add_at_cells(total, cells.holding(opinion.at(cells)), scales, mine)
+        return cells.holding(total)
+
+    def _charted(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> np.ndarray:
+        """Each query's best k by the traits alone, as they are weighed for histories of about its length."""
+        excess, columns = np.rint(self._lengths(block)[:, 1]), np.empty((len(block), k), np.int32)
+        for each in set(excess.tolist()):
+            if each not in self._charts:
+                weights = self.weights.reshape(-1, 2)[2 * len(self.members) :] @ np.array([1, each], np.float32)
+                self._charts[each] = topk.descending((weights[:, None] * self.traits).sum(axis=0))
+            rows = np.flatnonzero(excess == each)
+            top = topk.Top.empty(len(rows), k)
+            topk.follow(self._charts[each], self.traits[0], allowed, banned.take(rows), top)
+            columns[rows] = top.columns
+        return columns
+
+    @cached_property
+    def _charts(self) -> dict[float, np.ndarray]:
+        """By whole excess of length, the items in order. Each is made when first needed."""
+        return {}
+
+    @cached_property
+    def _traits_by_item(self) -> np.ndarray:
+        return np.ascontiguousarray(self.traits.T)
+
+    def _weights(self, block: Queries) -> np.ndarray:
+        """queries x terms."""
+        constants, slopes = self.weights.reshape(-1, 2).T
+        return constants + self._lengths(block)[:, 1:] * slopes
 
     def _lengths(self, block: Queries) -> np.ndarray:
         excess = np.log(np.maximum(block.matrix.lengths, 1)) - self.typical
-        return np.column_stack([np.ones(len(excess)), excess.clip(-3, 3)]).astype(np.float32)
+        return np.column_stack([np.ones(len(excess)), excess.clip(-_LONGEST, _LONGEST)]).astype(np.float32)
 
 
-def _best(scores: Scores, seen: Csr, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each user's best unseen items, and 1 / the mean size of their scores."""
-    among = np.ones(seen.width, bool) if among is None else among
-    top = topk.choose(scores, POOL, seen, among, np.arange(seen.width, dtype=np.int32))
-    mean = np.abs(top.scores).sum(axis=1) / np.maximum(top.lengths, 1)
-    if isinstance(scores, Csr):  # one that only scores what the user has
-        mean = np.where(top.lengths > 0, mean, scores.row_sums(np.abs(scores.data)) / np.maximum(scores.lengths, 1))
-    return top.columns, np.divide(1, mean, out=np.zeros(len(mean), np.float32), where=mean > 1e-20)
+def _unseen(scores: Scores, seen: Csr) -> topk.Top:
+    return topk.choose(scores, POOL, seen, scratch.everything(seen.width), scratch.counting(seen.width))
+
+
+def _scales(unseen: topk.Top, scores: Scores | None) -> np.ndarray:
+    """1 / the mean size of each user's POOL best unseen scores."""
+    mean = np.abs(unseen.scores[:, :POOL]).sum(axis=1) / unseen.lengths.clip(1, POOL)
+    if isinstance(scores, Csr) and not unseen.lengths.all():  # one that only scores what the user has
+        own = scores.row_sums(np.abs(scores.data)) / np.maximum(scores.lengths, 1)
+        mean = np.where(unseen.lengths > 0, mean, own)
+    return np.divide(1, mean, out=np.zeros(len(mean), np.float32), where=mean > 1e-20)
+
+
+def _proposals(opinion: Opinion, k: int, allowed: np.ndarray, banned: Csr) -> tuple[np.ndarray, np.ndarray]:
+    """A member's best k that may be listed, and its `_scales`, which no rule changes."""
+    seen, ties = opinion.block.matrix, scratch.counting(len(allowed))
+    top = opinion.best(k, scratch.everything(len(allowed)), seen, ties)
+    scales = _scales(top, None if opinion.member.selective else opinion.scores)
+    if banned is not seen or not allowed[top.columns[top.columns >= 0]].all():
+        top = opinion.best(k, allowed, banned, ties)
+    return top.columns, scales
 
 
 def _traits(train: Training) -> np.ndarray:

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from pydantic import PrivateAttr
 
-from konomi.kernels import topk
+from konomi.kernels import pool, scratch
 from konomi.kernels.csr import Csr
 from konomi.models import signals
 from konomi.models.base import Model
 from konomi.models.blend import Blend
+from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer
+from konomi.models.scorers.ensemble import Opinion
 from konomi.models.scorers.forest import Forest
 from konomi.models.scorers.reranker import Reranker, views
 from konomi.models.training import Context, Training
@@ -62,9 +64,14 @@ class TreeBlend(Blend):
 
 
 def _usual_bests(scorers: list[Scorer], train: Training) -> np.ndarray:
-    """Per scorer, the size of a typical user's best score. Most grow or shrink with the log, and this takes that out."""
-    block = train.queries.take(np.unique(np.linspace(0, train.n_users - 1, _SAMPLE).astype(np.int32)))
-    allowed, ties = np.ones(train.n_items, bool), np.arange(train.n_items, dtype=np.int32)
-    banned = Csr.empty(len(block)) if train.repeats else block.matrix
-    bests = [np.abs(topk.choose(each.score(block), 1, banned, allowed, ties).scores) for each in scorers]
+    """Per scorer, the size of a typical user's best score. Most grow or shrink with the log; this takes that out."""
+    users = np.unique(np.linspace(0, train.n_users - 1, _SAMPLE).astype(np.int32))
+    blocks = [train.queries.take(users[slice(*ends)]) for ends in pool.spans(len(users), _SAMPLE // 10)]
+    allowed, ties = scratch.everything(train.n_items), scratch.counting(train.n_items)
+
+    def best(scorer: Scorer, block: Queries) -> np.ndarray:
+        banned = Csr.empty(len(block)) if train.repeats else block.matrix
+        return np.abs(Opinion(scorer, block).best(1, allowed, banned, ties).scores)
+
+    bests = [np.concatenate([best(scorer, block) for block in blocks]) for scorer in scorers]
     return np.array([np.exp(np.log(best[best > 0]).mean()) if best.any() else 1 for best in bests], np.float32)

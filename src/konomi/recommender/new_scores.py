@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from konomi.data.events import Events
-from konomi.kernels import products, topk
+from konomi.kernels import products, scratch, topk
 from konomi.kernels.csr import Csr, runs
 from konomi.models.local_ridge import Links
 from konomi.models.queries import Queries
@@ -122,7 +122,7 @@ class WithNewItems(Scorer):
         return self._widened(known, self.trained.scorer.score(known))
 
     def score_allowed(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> Scores:
-        known, width = self.known(block), self.new.n_trained
+        known, width, k = self.known(block), self.new.n_trained, max(k, _HAD_AT_BEST)
         return self._widened(
             known, self.trained.scorer.score_allowed(known, k, allowed[:width], _within(banned, width))
         )
@@ -201,12 +201,12 @@ class WithNewItems(Scorer):
     def _new_scores(self, known: Queries, scores: Scores) -> np.ndarray:
         """queries x new items."""
         if self.trained.estimates or not self.personal:
-            return self._means(scores, Csr.empty(len(known)))
+            return self._means(known, scores, Csr.empty(len(known)))
         history = weighed(known, self.input, self.trained.feedback.liked, self.recency)
         ridge = products.times_sparse(history, self.new.weights).scipy().toarray()
         if isinstance(self.trained.scorer, TextWeights):  # its own scores are these very ones
             return np.where(ridge != 0, ridge, np.nan)
-        values = -np.sort(-self._means(scores, known.matrix), axis=1)
+        values = -np.sort(-self._means(known, scores, known.matrix), axis=1)
         # Equal values would lose the order, so each falls by a little more than float32 can tell.
         step = np.float32(3e-7) * np.abs(values).max(axis=1, keepdims=True, initial=1e-20)
         values -= step * np.arange(values.shape[1], dtype=np.float32)
@@ -214,18 +214,22 @@ class WithNewItems(Scorer):
         np.put_along_axis(dealt, np.argsort(-ridge, axis=1, kind="stable"), values, axis=1)
         return np.where(ridge > 0, dealt, np.nan)
 
-    def _means(self, scores: Scores, had: Csr) -> np.ndarray:
+    def _means(self, known: Queries, scores: Scores, had: Csr) -> np.ndarray:
         """queries x new items. Where the model has nothing to say, an item counts as 0 or as its worst."""
         items, shares = self.new.averaged
-        if isinstance(scores, Csr):
+        if isinstance(scores, Csr) and self.trained.scorer.selective:  # these scores are only its best
+            columns = np.tile(items, len(known))
+            cells = Csr.of(np.full(len(known), len(items)), columns, np.zeros(len(columns)), scores.width)
+            found = self.trained.scorer.score_candidates(known, cells).reshape(len(known), len(items))
+        elif isinstance(scores, Csr):
             cells = narrowed(scores, items)
             found = np.full((scores.height, len(items)), np.nan, np.float32)
             found[cells.rows, cells.indices] = cells.data
         else:
             found = scores[:, items]
         if len((had_near := narrowed(had, items)).data):
-            everything = np.arange(self.new.n_trained, dtype=np.int32)
-            best = topk.choose(scores, _HAD_AT_BEST, had, everything >= 0, everything)
+            width = self.new.n_trained
+            best = topk.choose(scores, _HAD_AT_BEST, had, scratch.everything(width), scratch.counting(width))
             caps, cells_had = best.scores[np.arange(had.height), best.lengths - 1], (had_near.rows, had_near.indices)
             found[cells_had] = np.fmin(found[cells_had], caps[had_near.rows])
         if (missing := ~np.isfinite(found)).any():

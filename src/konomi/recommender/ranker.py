@@ -174,8 +174,7 @@ class Ranker:
             charts = self.strangers.charts(block.take(empty).user_ids, self.popularity)
             found = topk.choose(charts, top.columns.shape[1], banned.take(empty), allowed, self.ties)
             top.columns[empty], top.scores[empty], top.lengths[empty] = found
-        order = self._fallback[allowed[self._fallback]]
-        topk.from_order(order, self.popularity[order], banned, np.zeros_like(allowed), top)
+        topk.follow(self._fallback, self.popularity, allowed, banned, top)
 
     def _banned(self, block: Queries, rules: Rules) -> Csr:
         repeats = self.repeats if rules.repeats is None else rules.repeats != "never"

@@ -47,8 +47,13 @@ class Scorer(ABC):
 
     @property
     def dense(self) -> bool:
-        """Whether a block of scores takes users x items of memory."""
+        """Whether a block's lists take users x items of memory."""
         return True
+
+    @property
+    def selective(self) -> bool:
+        """Whether `score_allowed` gives only the best few of what `score` would."""
+        return False
 
     @property
     def nbytes(self) -> int:

@@ -7,15 +7,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from konomi.errors import KonomiError
-from konomi.kernels import products
-from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
-from konomi.models.scorers.base import Scorer, Shape
+from konomi.models.scorers.base import Shape
+from konomi.models.scorers.index import DotProducts
 from konomi.models.training import Input, Training, read
 
 
 @dataclass(frozen=True, eq=False)
-class Products(Scorer):
+class Products(DotProducts):
     """score = p·q. The first `n_factors` columns are factors; any others pair a bias with a 1."""
 
     users: Annotated[np.ndarray, Shape("users columns")]
@@ -28,15 +27,12 @@ class Products(Scorer):
     def personal(self) -> bool:
         return self.n_factors > 0
 
-    def score(self, block: Queries) -> np.ndarray:
-        users = self.user_vectors(block)
-        scores = users @ self.items.T
-        if self.input != "ratings":
-            scores[~users.any(axis=1)] = np.nan
-        return scores
+    @property
+    def item_vectors(self) -> np.ndarray:
+        return self.items
 
-    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
-        return products.at_cells(candidates, self.user_vectors(block), self.items)
+    def is_silent(self, vectors: np.ndarray) -> np.ndarray:
+        return super().is_silent(vectors) & (self.input != "ratings")
 
     def vectors(self) -> np.ndarray | None:
         return self.items[:, : self.n_factors] if self.n_factors > 0 else None

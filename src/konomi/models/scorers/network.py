@@ -1,6 +1,7 @@
 """Scores from a trained network, in plain arrays."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from konomi.kernels import products
 from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
-from konomi.models.scorers.base import Scorer, Shape
+from konomi.models.scorers.base import Shape
+from konomi.models.scorers.index import DotProducts
 
 
 @dataclass(frozen=True, eq=False)
-class Network(Scorer, tag="Network"):
+class Network(DotProducts, tag="Network"):
     """m_i + tower(history)·q_i. The items' tower has done its work, and only its outputs q are kept.
 
     The users' tower is relu(x first + first_bias) second + second_bias, with x = (r - m_i) / sqrt(n_u).
@@ -25,11 +27,12 @@ class Network(Scorer, tag="Network"):
     second_bias: Annotated[np.ndarray, Shape("factors")]
     items: Annotated[np.ndarray, Shape("items factors")]
 
-    def score(self, block: Queries) -> np.ndarray:
-        return self._tower(block.matrix) @ self.items.T + self.means
+    @cached_property
+    def item_vectors(self) -> np.ndarray:
+        return np.column_stack([self.items, self.means])
 
-    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
-        return products.at_cells(candidates, self._tower(block.matrix), self.items) + self.means[candidates.indices]
+    def user_vectors(self, block: Queries) -> np.ndarray:
+        return np.column_stack([self._tower(block.matrix), np.ones(len(block), np.float32)])
 
     def vectors(self) -> np.ndarray:
         return self.items - self.items.mean(axis=0)  # what all items share would make every cosine near 1

@@ -7,13 +7,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from konomi.kernels import candidates as kernels
-from konomi.kernels import products, topk
+from konomi.kernels import products, scratch, topk
 from konomi.kernels.csr import Csr
 from konomi.models import signals
 from konomi.models.queries import Queries
-from konomi.models.scorers.base import Scorer, Scores, Shape, at_cells
-from konomi.models.scorers.ensemble import Ensemble
+from konomi.models.scorers.base import Scorer, Shape
+from konomi.models.scorers.ensemble import Ensemble, Opinion
 from konomi.models.scorers.forest import Forest
+from konomi.models.scorers.index import is_wide
 from konomi.models.scorers.weights import ItemWeights
 
 RANKED = 100  # candidates per query that the trees see
@@ -52,7 +53,8 @@ class Reranker(Ensemble, tag="Reranker"):
 
     @property
     def dense(self) -> bool:
-        return any(member.dense and vote for member, vote in zip(self.members, self.votes, strict=True))
+        wide = is_wide(self.traits.shape[1])  # where even a member that only scores may fill a block to do so
+        return any(member.dense and (vote or wide) for member, vote in zip(self.members, self.votes, strict=True))
 
     @cached_property
     def views(self) -> list[tuple[int, Scorer]]:
@@ -66,7 +68,7 @@ class Reranker(Ensemble, tag="Reranker"):
 
     def score(self, block: Queries) -> Csr:
         banned = Csr.empty(len(block)) if self.repeats else block.matrix
-        return self.score_allowed(block, RANKED, np.ones(block.matrix.width, bool), banned)
+        return self.score_allowed(block, RANKED, scratch.everything(block.matrix.width), banned)
 
     def score_allowed(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> Csr:
         """Scores are the exponential of the trees' sum, so they are positive, and about in proportion to the odds."""
@@ -82,11 +84,12 @@ class Reranker(Ensemble, tag="Reranker"):
 
     def shortlist(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> Shortlist:
         """The candidates that pass the rules."""
-        scores = {at: member.score(block) for at, member in enumerate(self.members) if self.votes[at]}
+        opinions = {at: Opinion(member, block) for at, member in enumerate(self.members) if self.votes[at]}
         depth = min(max(k, _PROPOSED), len(allowed))
-        lists = [topk.choose(each, depth, banned, allowed, self._ties).columns for each in scores.values()]
-        lists.append(_first(self._chart[allowed[self._chart]] if not allowed.all() else self._chart, depth, banned))
-        weights = [*self.votes[list(scores)], _CHART_VOTE]
+        lists = [each.best(depth, allowed, banned, self._ties).columns for each in opinions.values()]
+        topk.follow(self._chart, self.traits[0], allowed, banned, charted := topk.Top.empty(len(block), depth))
+        lists.append(charted.columns)
+        weights = [*self.votes[list(opinions)], _CHART_VOTE]
         if self.repeats:
             lists.append(topk.choose(_latest_first(block), depth, banned, allowed, self._ties).columns)
             weights.append(_HISTORY_VOTE)
@@ -96,13 +99,13 @@ class Reranker(Ensemble, tag="Reranker"):
         chosen = topk.choose(votes, max(k, RANKED), Csr.empty(len(block)), allowed, self._ties).sparse(len(allowed))
         first = np.arange(len(chosen.data)) - chosen.indptr[chosen.rows] < RANKED
         ranked = chosen.where(first)
-        return Shortlist(ranked, chosen.where(~first), self._features(block, ranked, scores))
+        return Shortlist(ranked, chosen.where(~first), self._features(block, ranked, opinions))
 
-    def _features(self, block: Queries, candidates: Csr, scores: dict[int, Scores]) -> np.ndarray:
+    def _features(self, block: Queries, candidates: Csr, opinions: dict[int, Opinion]) -> np.ndarray:
         columns, starts = [], candidates.indptr[:-1][candidates.lengths > 0]
         for view, (member, scorer) in enumerate(self.views):
-            if scorer is self.members[member] and member in scores:
-                values = at_cells(scores[member], candidates)
+            if scorer is self.members[member] and member in opinions:
+                values = opinions[member].at(candidates)
             else:
                 values = np.nan_to_num(scorer.score_candidates(block, candidates))
             best = np.repeat(np.maximum.reduceat(values, starts), candidates.lengths[candidates.lengths > 0])
@@ -131,13 +134,13 @@ class Reranker(Ensemble, tag="Reranker"):
     @cached_property
     def _chart(self) -> np.ndarray:
         """The items, by their popularity of late."""
-        return np.argsort(-(self.traits[0] + self.traits[3 if self.end is not None else 1]), kind="stable").astype(
-            np.int32
-        )
+        return topk.descending(self.traits[0] + self.traits[3 if self.end is not None else 1])
 
     @cached_property
     def _ties(self) -> np.ndarray:
-        return np.argsort(self._chart).astype(np.int32)
+        places = np.zeros(self.traits.shape[1], np.int32)
+        places[self._chart] = np.arange(len(self._chart))
+        return places
 
 
 def views(members: tuple[Scorer, ...]) -> list[tuple[int, Scorer]]:
@@ -149,13 +152,6 @@ def views(members: tuple[Scorer, ...]) -> list[tuple[int, Scorer]]:
             apart = [each for each in RECENCIES if not 0.6 < each / (member.recency or np.inf) < 1.7]
             found += [(place, replace(member, recency=each)) for each in apart]
     return found
-
-
-def _first(order: np.ndarray, k: int, banned: Csr) -> np.ndarray:
-    """Per row, the first k of `order` that are not banned."""
-    top, head = topk.Top.empty(banned.height, k), order[: k + int(banned.lengths.max(initial=0))]
-    topk.from_order(head, np.zeros(len(head), np.float32), banned, np.zeros(order.max(initial=0) + 1, bool), top)
-    return top.columns
 
 
 def _latest_first(block: Queries) -> Csr:

@@ -8,7 +8,7 @@ import numpy as np
 from konomi.data.times import DAY
 from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
-from konomi.models.scorers.base import Scorer, Shape
+from konomi.models.scorers.base import Scorer, Scores, Shape
 from konomi.models.scorers.factors import Factors
 
 
@@ -32,9 +32,23 @@ class TemporalFactors(Scorer, tag="Dated"):
         ):
             raise ValueError("the days do not match the factors")
 
+    @property
+    def selective(self) -> bool:
+        return self.factors.selective
+
+    @property
+    def dense(self) -> bool:
+        return self.factors.dense
+
     def score(self, block: Queries) -> np.ndarray:
-        sums = self.factors.score(block)
-        return self._curve(sums) if self.curved else sums
+        return self._listed(self.factors.score(block))
+
+    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
+        return self._listed(self.factors.score_candidates(block, candidates))
+
+    def score_allowed(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> Scores:
+        sums = self.factors.score_allowed(block, k, allowed, banned)  # the curve never falls, so the best stay the best
+        return sums.holding(self._listed(sums.data)) if isinstance(sums, Csr) else self._listed(sums)
 
     def estimate(self, block: Queries, pairs: Csr, times: np.ndarray | None) -> np.ndarray:
         sums = self.factors.estimate(block, pairs, times)
@@ -51,6 +65,9 @@ class TemporalFactors(Scorer, tag="Dated"):
 
     def vectors(self) -> np.ndarray | None:
         return self.factors.vectors()
+
+    def _listed(self, sums: np.ndarray) -> np.ndarray:
+        return self._curve(sums) if self.curved else sums
 
     def _curve(self, sums: np.ndarray) -> np.ndarray:
         return np.interp(sums, self.sums, self.ratings).astype(np.float32)

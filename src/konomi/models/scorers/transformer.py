@@ -10,7 +10,8 @@ from konomi.kernels import products
 from konomi.kernels.attention import attend
 from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
-from konomi.models.scorers.base import Scorer, Shape
+from konomi.models.scorers.base import Shape
+from konomi.models.scorers.index import DotProducts
 
 EPSILON = 1e-6  # added to the variance in layer normalisation
 
@@ -37,7 +38,7 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Transformer(Scorer, tag="Transformer"):
+class Transformer(DotProducts, tag="Transformer"):
     """score = h·e_i, where h is the network's output at the history's last step. `SASRec` gives the formula."""
 
     items: Annotated[np.ndarray, Shape("items factors")]
@@ -52,13 +53,9 @@ class Transformer(Scorer, tag="Transformer"):
         if not self.distance_bias.size or not self.gain.size or len(self.gain) % self.distance_bias.shape[1]:
             raise ValueError("a transformer needs a block, a step, and heads that share its factors equally")
 
-    def score(self, block: Queries) -> np.ndarray:
-        scores = self.user_vectors(block) @ self.items.T
-        scores[block.events.lengths == 0] = np.nan
-        return scores
-
-    def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
-        return products.at_cells(candidates, self.user_vectors(block), self.items)
+    @property
+    def item_vectors(self) -> np.ndarray:
+        return self.items
 
     def vectors(self) -> np.ndarray:
         return self.items

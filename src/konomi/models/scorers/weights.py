@@ -1,16 +1,18 @@
 """Scores as a sum, over the history, of item-to-item weights."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from konomi.data.events import Events
 from konomi.kernels import candidates as few
-from konomi.kernels import products, sequence
+from konomi.kernels import products, scratch, sequence, topk
 from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Scores, Shape, at
+from konomi.models.scorers.index import is_wide
 from konomi.models.training import Input, read
 
 
@@ -81,18 +83,33 @@ class DenseWeights(ItemWeights, tag="DenseWeights"):
 
     quick_at_candidates = True
 
+    @property
+    def selective(self) -> bool:
+        return is_wide(self.n_items) and self.n_items > 3 * len(self.covered)
+
+    @property
+    def dense(self) -> bool:
+        return not self.selective
+
     def score_candidates(self, block: Queries, candidates: Csr) -> np.ndarray:
         if len(self.covered) == self.n_items:
             return few.dense_product(self.history(block), self.weights, candidates)
-        places, present = _places(self.covered, candidates.indices)
-        among = candidates._replace(indices=places.clip(0))
-        return few.dense_product(narrowed(self.history(block), self.covered), self.weights, among) * present
+        places = self._places.take(candidates.indices, mode="clip")
+        among = candidates._replace(indices=np.maximum(places, 0))
+        return few.dense_product(self._narrowed(self.history(block)), self.weights, among) * (places >= 0)
+
+    def score_allowed(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> Scores:
+        if not self.selective:
+            return self.score(block)
+        scores, ties = self._among_covered(self._narrowed(self.history(block))), scratch.counting(len(self.covered))
+        top = topk.choose(scores, min(k, len(self.covered)), self._narrowed(banned), allowed[self.covered], ties)
+        best = top.sparse(self.n_items)
+        return best._replace(indices=self.covered[best.indices])
 
     def spread(self, history: Csr) -> Scores:
         whole = len(self.covered) == self.n_items
-        history = history if whole else narrowed(history, self.covered)
-        scores = products.times_dense(history, self.weights)
-        scores[history.lengths == 0] = np.nan
+        history = history if whole else self._narrowed(history)
+        scores = self._among_covered(history)
         if whole:
             return scores
         if self.n_items <= 3 * len(self.covered):
@@ -104,8 +121,20 @@ class DenseWeights(ItemWeights, tag="DenseWeights"):
         return Csr.of(reached * len(self.covered), columns, scores[reached].ravel(), self.n_items)
 
     def between(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        (rows, has_row), (columns, has_column) = _places(self.covered, sources), _places(self.covered, targets)
-        return self.weights[rows[:, None], columns] * has_row[:, None] * has_column
+        rows, columns = self._places.take(sources, mode="clip"), self._places.take(targets, mode="clip")
+        return self.weights[rows[:, None], columns] * (rows >= 0)[:, None] * (columns >= 0)
+
+    def _among_covered(self, history: Csr) -> np.ndarray:
+        scores = products.times_dense(history, self.weights)
+        scores[history.lengths == 0] = np.nan
+        return scores
+
+    def _narrowed(self, matrix: Csr) -> Csr:
+        return _renumbered(matrix, self._places, len(self.covered))
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return _places_in(self.covered)
 
 
 def weighed(block: Queries, input: Input, liked: float, recency: float | None) -> Csr:
@@ -136,12 +165,16 @@ def _faded(rows: Csr, times: np.ndarray | None, input: Input, liked: float, rece
 
 def narrowed(matrix: Csr, covered: np.ndarray) -> Csr:
     """Only these columns, renumbered."""
-    places, present = _places(covered, matrix.indices)
-    return Csr(matrix.indptr, places, matrix.data, len(covered)).where(present)
+    return _renumbered(matrix, _places_in(covered), len(covered))
 
 
-def _places(covered: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _renumbered(matrix: Csr, table: np.ndarray, width: int) -> Csr:
+    places = table.take(matrix.indices, mode="clip")
+    return Csr(matrix.indptr, places, matrix.data, width).where(places >= 0)
+
+
+def _places_in(covered: np.ndarray) -> np.ndarray:
+    """Per item, its place among `covered` or -1. The last entry stands for all higher items."""
     table = np.full(covered.max(initial=0) + 2, -1, np.int32)
     table[covered] = np.arange(len(covered))
-    places = table.take(items, mode="clip")
-    return places, places >= 0
+    return table
