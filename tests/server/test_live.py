@@ -29,7 +29,8 @@ def send(server, *events):
 
 
 def listed(server, user):
-    return [item["item_id"] for item in server.http.get(f"/recommend?user={user}").raise_for_status().json()["items"]]
+    items = server.http.get(f"/recommend?user={user}").raise_for_status().json()["items"]
+    return [item["item_id"] for item in items]
 
 
 def history(server, user):
@@ -87,8 +88,23 @@ def test_an_unavailable_item_is_in_no_list_until_it_is_back(shop):
     say(False)
     assert listed(shop, 6) == expected(6, exclude=[item])
     assert shop.http.post("/recommend", json={"history": [], "only": [item]}).json()["items"] == []
+    assert item not in [each["item_id"] for each in shop.http.get("/similar?item=1&k=100").json()["items"]]
     say(True)
     assert listed(shop, 6) == expected(6)
+
+
+def test_items_are_added_and_changed_as_by_with_items(shop):
+    items = [{"item_id": 901, "name": "Brand new", "genres": ["Noir"], "year": 2030}, {"item_id": 3, "year": 2031}]
+    assert shop.http.post("/items", json={"items": items}).json() == {"stored": 2}
+    refused = shop.http.post("/items", json={"items": [{"item_id": 902, "name": "x"}, {"item_id": 4, "year": "soon"}]})
+    assert refused.status_code == 422 and "holds numbers" in refused.text
+    shop.serve(trained("ease"))
+    model = trained("ease").with_items(items)
+    rules = {"history": [], "where": {"year": {"ge": 2030}}}
+    found = shop.http.post("/recommend", json=rules).json()["items"]
+    assert [item["item_id"] for item in found] == model.recommend(**rules)["item_id"].to_list() != []
+    assert shop.http.get("/items?q=brand+new").json()["items"] == [{"item_id": 901, "name": "Brand new"}]
+    assert shop.http.get("/similar?item=902").status_code == 404
 
 
 def test_writes_need_a_store_and_cannot_come_from_a_web_page(shop, lone):

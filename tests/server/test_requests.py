@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import httpx
 import polars as pl
 import pytest
-from shipped import every_model, trained
+from shipped import every_model, log, trained
 
 import konomi
 from konomi.server import schemas
@@ -57,6 +57,79 @@ def test_answers_equal_the_librarys(lone, name):
             assert ratings == pytest.approx(model.predict(asked)["rating"].to_list())
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cart": [3, "4"], "explain": True},
+        {"repeats": "allow"},
+        {"repeats": True, "diversity": 0.7},
+        {"where": {"year": {"ge": 1990, "ne": [2001]}}},
+        {"max_per": {"genres": 1}},
+        {"exclude": [5, {"user_id": 2, "item_id": 6}, {"user_id": "nobody", "item_id": "1"}]},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_every_rule_has_the_librarys_name_and_effect(server, options):
+    model, users = trained("ease"), [2, 3, "nobody"]
+    assert not model.recommend(users, 30, **options).equals(model.recommend(users, 30))
+    one = server.http.post("/recommend", json={"user": 2, "k": 30, **options}).raise_for_status().json()
+    same(one["items"], model.recommend(2, 30, **options))
+    many = server.http.post("/recommend/batch", json={"users": users, "k": 30, **options}).raise_for_status().json()
+    same([item for each in many["lists"] for item in each["items"]], model.recommend(users, 30, **options))
+
+
+def test_a_cart_needs_no_user_and_reorders_say_when_they_are_due(server):
+    model = trained("ease")
+    same(server.http.post("/recommend", json={"cart": [3]}).json()["items"], model.recommend(cart=[3]))
+    same(server.http.get("/recommend?user=2&cart=3&cart=4").json()["items"], model.recommend(2, cart=[3, 4]))
+    reorders = server.http.get("/recommend?user=2&repeats=only").json()["items"]
+    assert [item["item_id"] for item in reorders] == model.recommend(2, repeats="only")["item_id"].to_list()
+    assert "due" in reorders[0]
+
+
+def test_a_batch_takes_many_users_events(server):
+    history = [
+        {"user_id": 2, "item_id": 9, "rating": 4.5},
+        {"user_id": "new", "item_id": "3", "timestamp": "2030-01-01T09:00:00+09:00"},
+        {"user_id": "2", "item_id": 4, "timestamp": 1_900_000_000},
+    ]
+    lists = server.http.post("/recommend/batch", json={"history": history}).raise_for_status().json()["lists"]
+    assert [str(each["user_id"]) for each in lists] == ["2", "new"]
+    same(lists[0]["items"], trained("ease").recommend(2, history=[(9, 4.5), 4]))
+    same(lists[1]["items"], trained("ease").recommend(history=[3]))
+
+
+@pytest.mark.parametrize("by", ["model", "attributes", "together"])
+def test_similar_items_take_the_rules(lone, by):
+    lone.serve(model := konomi.train(replace(log(), sessions=log().users), "ease", trials=0))
+    rules = {"only": list(range(1, 25)), "exclude": [2, 4], "diversity": 0.5}
+    same(
+        lone.http.get("/similar", params={"item": 9, "by": by, **rules}).json()["items"],
+        model.similar(9, by=by, **rules),
+    )
+    rules |= {"where": {"year": {"gt": 1950}}, "max_per": {"genres": 2}}
+    same(
+        lone.http.post("/similar", json={"item": 9, "by": by, **rules}).json()["items"],
+        model.similar(9, by=by, **rules),
+    )
+
+
+def test_a_filter_that_matches_nothing_is_remarked_on(server):
+    answer = server.http.post("/recommend", json={"user": 1, "where": {"genres": "Akshun"}}).json()
+    assert answer["items"] == [] and "No item has genres" in answer["remarks"][0]
+
+
+def test_search_puts_an_exact_id_first(server):
+    assert server.http.get("/items?q=2&k=1").json()["items"][0]["item_id"] == 2
+
+
+@pytest.mark.parametrize(("name", "personal", "uses_ratings"), [("mf", True, True), ("popular", False, False)])
+def test_info_says_what_the_model_reads(name, personal, uses_ratings):
+    info = Answers.warmed(trained(name)).info_now()
+    assert (info["personal"], info["uses_ratings"]) == (personal, uses_ratings)
+    assert info["attributes"] == {"genres": "text", "year": "number"}
+
+
 def test_the_short_cut_and_the_route_read_odd_ids_alike(lone):
     users = ["a/b", "a b+c", "好み", "50%", "x&k=1", "007", "7", "<script>"]
     rows = pl.DataFrame(
@@ -87,13 +160,20 @@ def test_unknown_items_are_named_in_the_answer(server):
         ("/recommend", {"user": 1.5}, 422, "user: "),
         ("/recommend", {"user": "x" * 1001}, 422, "1000 characters"),
         ("/recommend", {"user": 1, "exlude": [2]}, 422, "exlude: "),
-        ("/recommend", dict.fromkeys(map(str, range(99)), 5), 422, "the keys are k, "),
+        ("/recommend", dict.fromkeys(map(str, range(99)), 5), 422, "the keys are "),
         ("/recommend", {"history": {"3": 9}}, 422, "from 1 to 5"),
         ("/recommend", {"history": [{"item_id": 3, "rating": "x"}]}, 422, "history.0.rating: "),
         ("/recommend", {"history": [1] * (schemas.MAX_HISTORY + 1)}, 422, "10000"),
         ("/recommend", {"user": 1, "where": {"genre": "Drama"}}, 422, "Did you mean genres"),
         ("/recommend/batch", {"users": [1] * (schemas.MAX_USERS + 1)}, 422, "1000"),
         ("/recommend/batch", {"users": [1] * 101, "k": 1000}, 422, "100,000"),
+        ("/recommend/batch", {"history": [{"user_id": n, "item_id": 1} for n in range(1001)]}, 422, "1,000 users"),
+        ("/recommend", {"user": 1, "where": {"year": {"under": 3}}}, 422, "lt, le, gt, ge"),
+        ("/recommend", {"user": 1, "max_per": {"genres": 0}}, 422, "max_per.genres: "),
+        ("/recommend", {"user": 1, "diversity": 0.5, "k": 101}, 422, "100 at most"),
+        ("/recommend", {"user": 1, "repeats": "sometimes"}, 422, "repeats: Input should be 'never'"),
+        ("/recommend", {"user": 1, "exclude": [{"item": 3}]}, 422, "exclude.0.item"),
+        ("/recommend", {"cart": [1] * (schemas.MAX_CART + 1)}, 422, "1000"),
         ("/predict", {"pairs": []}, 422, "estimates no ratings"),
         ("/recommend", b"{", 422, "JSON"),
         ("/recommend", b'{"history": {"3": NaN}}', 422, "finite"),

@@ -94,7 +94,7 @@ def test_changes_of_an_item_add_up(store):
     store.change_items([("1", False, {}), ("1", None, {"price": 2.5}), ("3", None, {"tags": ["a", 1]})])
     changes = store.changes(before)
     assert store.fresh([], 0)[0] == changes.revision > before
-    assert {name: item.available for name, item in changes.items.items()} == {"1": False, "3": True}
+    assert {name: item.available for name, item in changes.items.items()} == {"1": False, "3": None}
     assert sorted(read(store).items.rows()) == [("1", "Mug", 2.5, ["red"]), ("3", None, None, ["a", "1"])]
 
 

@@ -13,6 +13,7 @@ from konomi.recommender.histories import Histories
 from konomi.recommender.incoming import microseconds
 from konomi.recommender.recommender import Recommender
 from konomi.recommender.request import Request
+from konomi.recommender.rules import Rules
 from konomi.server import schemas
 
 Answer = dict[str, Any]
@@ -26,27 +27,30 @@ class Answers:
     model: Recommender
     info: dict[str, Any]
     quick: bool = False
-    # From the store:
-    histories: Histories | None = None  # of this request's users, in place of the model's own
-    available: np.ndarray | None = None  # bool per item
+    histories: Histories | None = None  # of this request's users as the store amends them, in place of the model's
 
     @classmethod
     def warmed(cls, model: Recommender) -> "Answers":
         """So that no request waits for a kernel to load or an index to be built."""
         info = {key: value for key, value in model.info.items() if key != "source"}  # a path on another's disk
-        histories = model.histories
-        dated = histories.queries.times is not None and histories.feedback.clock
-        last_time = pl.Series([histories.end]).cast(pl.Datetime("us", "UTC"))[0].isoformat() if dated else None
-        answers = cls(model, info | {"trained_at": model.trained_at, "log_last_time": last_time})
-        busiest = model.user_ids[int(histories.queries.matrix.lengths.argmax())]
+        busiest = model.user_ids[int(model.histories.queries.matrix.lengths.argmax())]
         item = model.catalog.id_list[model.ranker.by_popularity[0]]
+        info |= {
+            "trained_at": model.trained_at,
+            "log_last_time": model.last_time,
+            "personal": model.ranker.scorer.personal,
+            "uses_ratings": _uses_ratings(model),
+        }
+        answers = cls(model, info)
         answers._warm(busiest, item)
         return replace(answers, quick=min(answers._seconds(busiest, item) for _ in range(3)) < _QUICK_SECONDS)
 
     def info_now(self) -> Answer:
         trained_at = self.model.trained_at
         age = (datetime.now(UTC) - datetime.fromisoformat(trained_at)).total_seconds() if trained_at else None
-        return self.info | {"age_seconds": None if age is None else round(age)}
+        attributes = self.model.catalog.attributes
+        kinds = {} if attributes is None else {name: _kind(dtype) for name, dtype in attributes.schema.items()}
+        return self.info | {"age_seconds": None if age is None else round(age), "attributes": kinds}
 
     def user_id(self, user: Any) -> str:
         """As the store has it. The model takes 7.0 for 7, so the store must too."""
@@ -61,20 +65,25 @@ class Answers:
 
     def one_list(self, asked: schemas.OneList) -> Answer:
         request = self._request([asked.user], **asked.model_dump(exclude={"user"}))
-        return self.model.answer(request).records()[0] | _skipped(request)
+        return self.model.answer(request).records()[0] | _notes(request.skipped, request.rules)
 
     def many_lists(self, asked: schemas.ManyLists) -> Answer:
-        request = self._request(**asked.model_dump())
+        request = self._request(asked.user_ids, **asked.model_dump(exclude={"users"}))
         records = self.model.answer(request).records()
-        named = [{"user_id": user} | record for user, record in zip(asked.users, records, strict=True)]
-        return {"lists": named} | _skipped(request)
+        named = [{"user_id": user} | record for user, record in zip(asked.user_ids, records, strict=True)]
+        return {"lists": named} | _notes(request.skipped, request.rules)
 
-    def similar(self, asked: schemas.SimilarQuery) -> Answer:
-        return {"items": self.model.similar(asked.item, asked.k, by=asked.by).to_dicts()}
+    def similar(self, asked: schemas.Similar) -> Answer:
+        options: Any = asked.model_dump(exclude={"item", "k", "by"})
+        rules, skipped = Rules.of(self.model.catalog, options)
+        items = self.model.similar_under(rules, asked.item, asked.k, asked.by).to_dicts()
+        return {"items": items} | _notes({"filters": skipped}, rules)
 
     def search(self, asked: schemas.SearchQuery) -> Answer:
         order, catalog = self.model.ranker.by_popularity, self.model.catalog
-        return {"items": pl.DataFrame(catalog.columns(order[catalog.matching(asked.q)[order]][: asked.k])).to_dicts()}
+        rows, exact = order[catalog.matching(asked.q)[order]], catalog.by_id([asked.q.strip()])
+        rows = np.concatenate([exact[exact >= 0], rows[rows != exact[0]]])
+        return {"items": pl.DataFrame(catalog.columns(rows[: asked.k])).to_dicts()}
 
     def history(self, asked: schemas.HistoryQuery) -> Answer:
         histories = self.histories or self.model.histories
@@ -109,18 +118,14 @@ class Answers:
 
     def _request(self, users: list[Any], **options: Any) -> Request:
         model = self.model if self.histories is None else replace(self.model, histories=self.histories)
-        request = model.request(users, **options)
-        if self.available is None:
-            return request
-        allowed = self.available if request.rules.allowed is None else self.available & request.rules.allowed
-        return replace(request, rules=replace(request.rules, allowed=allowed))
+        return model.request(users, **options)
 
     def _warm(self, user: Any, item: Any) -> None:
         # Not validated: the log's own ids may be longer than a request's.
         event = schemas.Event.model_construct(item_id=item, timestamp=datetime.now(UTC))
         self.one_list(schemas.OneList.model_construct(user=user, history=[event, item], k=2, explain=True))
         self.many_lists(schemas.ManyLists.model_construct(users=[user, ""], k=2))
-        self.similar(schemas.SimilarQuery.model_construct(item=item))
+        self.similar(schemas.Similar.model_construct(item=item))
         self.search(schemas.SearchQuery(q="a"))
         if self.model.ranker.estimates:
             pairs = [schemas.Pair.model_construct(user_id=each, item_id=item) for each in (user, None)]
@@ -132,6 +137,23 @@ class Answers:
         return time.perf_counter() - started
 
 
-def _skipped(request: Request) -> Answer:
-    items = [item for named in request.skipped.values() for item in named]
-    return {"skipped": items} if items else {}
+def _notes(skipped: dict[str, list[Any]], rules: Rules) -> Answer:
+    notes = {"skipped": [item for named in skipped.values() for item in named], "remarks": rules.remarks}
+    return {key: value for key, value in notes.items() if value}
+
+
+def _uses_ratings(model: Recommender) -> bool:
+    """Whether a new user's list depends on how they rate their items."""
+    if model.histories.feedback.kind != "ratings":
+        return False
+    items = [model.catalog.id_list[row] for row in model.ranker.by_popularity[:2]]
+    low, high = model.histories.feedback.scale
+    histories = [dict.fromkeys(items, high) | {items[0]: rating} for rating in (low, high)]
+    disliked, liked = (model.answer(model.request(history=each)).records() for each in histories)
+    return disliked != liked
+
+
+def _kind(dtype: pl.DataType) -> str:
+    if dtype.is_numeric():
+        return "number"
+    return "date" if dtype.is_temporal() else "text"

@@ -11,7 +11,6 @@ from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic_core import to_json
 
 import konomi
 from konomi.errors import KonomiError
@@ -33,7 +32,7 @@ _PAGE = {
     "/page.js": ("page.js", "text/javascript"),
 }
 _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-_FORMS = {"constrained-str", "constrained-int", "int", "float", "bool", "Event"}
+_FORMS = {"constrained-str", "constrained-int", "int", "float", "bool", "Event", "Exclusion"}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": schemas.Problem, "description": "Why it was refused."},
     503: {
@@ -95,8 +94,13 @@ def application(models: Watch[Answers], access: Access, store: str | None = None
         return await answer(request, Answers.many_lists, asked, "bulk")
 
     @app.get("/similar", response_model=schemas.SimilarAnswer, dependencies=guarded)
-    async def similar(request: Request, asked: Annotated[schemas.SimilarQuery, Query()]) -> Response:
+    async def similar_to_item(request: Request, asked: Annotated[schemas.SimilarQuery, Query()]) -> Response:
         """The items most like one item, given by id or name."""
+        return await similar(request, schemas.Similar(**asked.model_dump()))
+
+    @app.post("/similar", response_model=schemas.SimilarAnswer, dependencies=guarded)
+    async def similar(request: Request, asked: schemas.Similar) -> Response:
+        """The same, under any of the rules for lists."""
         return await answer(request, Answers.similar, asked)
 
     @app.post("/predict", response_model=schemas.RatingsAnswer, dependencies=guarded)
@@ -115,9 +119,9 @@ def application(models: Watch[Answers], access: Access, store: str | None = None
         return await answer(request, Answers.history, asked)
 
     @app.get("/info", response_model=dict[str, Any], dependencies=guarded)
-    async def info() -> Response:
+    async def info(request: Request) -> Response:
         """The model's settings and sizes, its age, and the last time in its log."""
-        return Response(to_json(models.current.info_now(), inf_nan_mode="null"), media_type="application/json")
+        return Response(await service.answer(request.receive, Answers.info_now), media_type="application/json")
 
     @app.get("/metrics", response_class=Response, dependencies=guarded)
     def prometheus() -> Response:

@@ -1,12 +1,13 @@
 """A loaded model as the store amends it: with its items, its users' fresh events, and without those who are deleted."""
 
+import copy
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,10 +15,12 @@ import polars as pl
 from konomi.data.events import Events
 from konomi.errors import KonomiError
 from konomi.io.store import item_table, user_hash
+from konomi.kernels.csr import Csr
 from konomi.progress import note
 from konomi.recommender import incoming
 from konomi.recommender.histories import Fresh, Histories, cells
 from konomi.recommender.recommender import Recommender
+from konomi.recommender.strangers import Strangers
 from konomi.server.answers import Answers
 from konomi.server.store import Changes, Event
 
@@ -30,7 +33,12 @@ class Overlay:
         # What the store held up to here was trained on, and must not count a second time.
         self.read_up_to: int = loaded.info.get("stores", {}).get(store_id, 0)
         self._lock = threading.Lock()
-        self._with_items, self._revision = loaded, 0
+        self._deleted: dict[str, int] = {}
+        model = loaded.model
+        if known := model.ranker.strangers:
+            strangers = _Forgetful(known.user_ids, known.groups, known.items, known.lifts, self._is_deleted)
+            model = replace(model, ranker=replace(model.ranker, strangers=strangers))
+        self._with_items, self._revision = replace(loaded, model=model), 0
         self._attributes: dict[str, dict[str, Any]] = {}  # as last given to the model
 
     def has(self, changes: Changes) -> bool:
@@ -41,20 +49,22 @@ class Overlay:
         if not self.has(changes):
             with self._lock:
                 if not self.has(changes):
+                    self._deleted = changes.deleted
                     self._with_items, self._revision = self._changed(changes), changes.revision
         return self._with_items
 
     def answers(self, changes: Changes, user_ids: list[str], events: Sequence[Event]) -> Answers:
         """For a request about these users, whose events since training are `events`."""
         answers = self.with_items(changes)
-        deleted = [changes.deleted.get(user_hash(each), 0) > self.read_up_to for each in user_ids]
+        deleted = list(map(self._is_deleted, user_ids))
         if not events and not any(deleted):
             return answers
         everyone = answers.model.histories
         rows = everyone.rows(user_ids)
         rows[deleted] = -1
         queries = everyone.extended(rows, _fresh(answers.model, user_ids, events))
-        queries = replace(queries, fetch_ids=lambda some: [user_ids[at] if at >= 0 else None for at in some])
+        if rows.min() < 0:  # exclusions and attributes go by id, also for those whom the model lacks
+            queries = replace(queries, fetch_ids=lambda some: [user_ids[at] if at >= 0 else None for at in some])
         return replace(answers, histories=_Some(pl.Series(user_ids), queries, everyone.feedback, everyone))
 
     def _changed(self, changes: Changes) -> Answers:
@@ -70,10 +80,12 @@ class Overlay:
         except KonomiError as error:  # they suited the model that was loaded when they came
             with suppress(OSError):
                 note(f"This model cannot take the store's latest items, and goes on without them. {error}")
-        rows = model.catalog.by_id([item_id for item_id, item in changes.items.items() if not item.available])
-        available = np.ones(len(model.catalog.ids), bool)
-        available[rows[rows >= 0]] = False
-        return replace(self.loaded, model=model, available=None if available.all() else available)
+        answers = replace(self.loaded, model=_with_availability(model, changes))
+        answers.for_user(None, 1)  # builds the new catalogue's indexes here, not on the event loop
+        return answers
+
+    def _is_deleted(self, user_id: Any) -> bool:
+        return self._deleted.get(user_hash(str(user_id)), 0) > self.read_up_to
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +99,32 @@ class _Some(Histories):
         return self.everyone.end
 
 
+@dataclass(frozen=True, eq=False)
+class _Forgetful(Strangers):
+    """A deleted user's attributes shape no list either."""
+
+    is_deleted: Callable[[Any], bool]
+
+    def charts(self, user_ids: list[Any], popularity: np.ndarray) -> Csr:
+        return super().charts([None if self.is_deleted(each) else each for each in user_ids], popularity)
+
+
+def _with_availability(model: Recommender, changes: Changes) -> Recommender:
+    """Stock changes often, and `with_items` would have all of the catalogue's indexes built again each time."""
+    stated = {item_id: item.available for item_id, item in changes.items.items() if item.available is not None}
+    if not stated:
+        return model
+    catalog = copy.copy(model.catalog)
+    available = np.ones(len(catalog.ids), bool) if catalog.available is None else catalog.available.copy()
+    rows = catalog.by_id(stated)
+    available[rows[rows >= 0]] = np.array(list(stated.values()))[rows >= 0]
+    vars(catalog)["available"] = available
+    return replace(model, catalog=catalog)
+
+
 def with_attributes(model: Recommender, attributes: dict[str, dict[str, Any]]) -> Recommender:
     table = item_table(attributes)
-    return model if table is None else cast(Any, model).with_items(table)
+    return model if table is None else model.with_items(table)
 
 
 def read_events(model: Recommender, events: Sequence[Event]) -> incoming.Incoming:

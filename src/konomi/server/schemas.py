@@ -14,6 +14,10 @@ from pydantic import (
     model_validator,
 )
 
+from konomi.recommender.conditions import COMPARISONS
+from konomi.recommender.rules import Repeats
+from konomi.recommender.similar import By
+
 MAX_BODY = 4_000_000  # bytes
 MAX_ID = 1000  # characters, of an id or a name
 MAX_K = 1000
@@ -23,7 +27,9 @@ MAX_USERS = 1000
 MAX_PAIRS = 10_000
 MAX_LISTED = 100_000  # users times k
 MAX_EXPLAINED = 1000  # users times k
-MAX_EXPLAINED_K = 100
+MAX_DIVERSE = 10_000  # users times k
+MAX_EXPLAINED_K = 100  # also with diversity
+MAX_CART = 1000
 MAX_WRITTEN = 10_000  # events or items
 MAX_STORED_ID = 500  # characters, which PostgreSQL can index even at four bytes each
 MAX_DESCRIPTION = 20_000  # characters, of an item's attribute
@@ -35,6 +41,9 @@ K = Annotated[int, Field(ge=1, le=MAX_K, description="How many items to list.")]
 Items = Annotated[list[Id], Field(max_length=MAX_FILTER, fail_fast=True)]
 Value = Text | StrictInt | bool | float
 Values = Annotated[list[Value], Field(max_length=1000, fail_fast=True)]
+Comparisons = Annotated[dict[Text, Value | Values], Field(max_length=len(COMPARISONS), fail_fast=True)]
+Cap = Annotated[StrictInt, Field(ge=1, le=MAX_K)]
+Diversity = Annotated[float | None, Field(ge=0, le=1, description="How much score to give up for unlike items.")]
 Rating = Annotated[float | None, Field(strict=True, description="A rating or a count. Without one, it was liked.")]
 Moment = Annotated[datetime | None, Field(description="ISO 8601 or Unix time; UTC unless it says otherwise.")]
 # Not blank, and without NUL, which PostgreSQL cannot hold. Files lose the spaces around an id, so these do too.
@@ -74,11 +83,18 @@ class Request(BaseModel):
 class Listing(Request):
     k: K = 10
     explain: bool = Field(False, description=f"Add the reasons. k may then be {MAX_EXPLAINED_K} at most.")
+    repeats: Repeats | StrictBool | None = Field(
+        None, description="Of what the user already has. only lists reorders; by default, as the model was trained."
+    )
+    cart: Annotated[list[Id], Field(max_length=MAX_CART, fail_fast=True)] | None = Field(
+        None, description="Items that the list is to go with. It never holds them."
+    )
+    diversity: Diversity = None
 
     @model_validator(mode="after")
-    def _explainable(self) -> Self:
-        if self.explain and self.k > MAX_EXPLAINED_K:
-            raise ValueError(f"with explain, k may be {MAX_EXPLAINED_K} at most")
+    def _affordable(self) -> Self:
+        if self.k > MAX_EXPLAINED_K and (self.explain or self.diversity):
+            raise ValueError(f"with explain or diversity, k may be {MAX_EXPLAINED_K} at most")
         return self
 
 
@@ -86,11 +102,24 @@ class UserQuery(Listing):
     user: Text
 
 
-class Filtered(Listing):
+class Filters(Request):
     only: Items | None = Field(None, description="List only these items.")
-    exclude: Items | None = Field(None, description="Never list these items.")
-    where: Annotated[dict[Text, Value | Values], Field(max_length=50, fail_fast=True)] | None = Field(
-        None, description="Item attributes, each with the value or values to allow."
+    where: Annotated[dict[Text, Value | Values | Comparisons], Field(max_length=50, fail_fast=True)] | None = Field(
+        None, description='Item attributes, each with the value or values to allow, or comparisons such as {"lt": 3}.'
+    )
+    max_per: Annotated[dict[Text, Cap], Field(max_length=10, fail_fast=True)] | None = Field(
+        None, description="Item attributes, each with the most items that may share a value."
+    )
+
+
+class Exclusion(Request):
+    item_id: Id
+    user_id: Id | None = None
+
+
+class Filtered(Filters, Listing):
+    exclude: Annotated[list[Id | Exclusion], Field(max_length=MAX_FILTER, fail_fast=True)] | None = Field(
+        None, description="Never list these items. One with a user_id is kept from that user alone."
     )
 
 
@@ -111,8 +140,8 @@ class OneList(Filtered):
 
     @model_validator(mode="after")
     def _for_someone(self) -> Self:
-        if self.user is None and self.history is None:
-            raise ValueError("give a user, a history or both; an empty history gets the popular items")
+        if self.user is None and self.history is None and self.cart is None:
+            raise ValueError("give a user, a history or both, or a cart; an empty history gets the popular items")
         return self
 
     @property
@@ -121,28 +150,62 @@ class OneList(Filtered):
 
     @property
     def is_small(self) -> bool:
+        if self.explain or self.cart or self.diversity or self.repeats == "only":
+            return False
         named = sum(len(each or ()) for each in (self.history, self.only, self.exclude))
-        return not self.explain and self.k <= SMALL and named <= SMALL and len(self.where or ()) <= 3
+        return max(self.k, named) <= SMALL and len(self.where or ()) + len(self.max_per or ()) <= 3
+
+
+class UserEvent(Event):
+    user_id: Id
 
 
 class ManyLists(Filtered):
-    users: list[Id] = Field(max_length=MAX_USERS, fail_fast=True)
+    users: Annotated[list[Id], Field(max_length=MAX_USERS, fail_fast=True)] | None = Field(
+        None, description="By default, those of the history."
+    )
+    history: Annotated[list[UserEvent], Field(max_length=MAX_HISTORY, fail_fast=True)] | None = Field(
+        None, description="What the users have done since training; oldest first."
+    )
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
-        if len(self.users) * self.k > (most := MAX_EXPLAINED if self.explain else MAX_LISTED):
-            raise ValueError(f"users times k may be {most:,} at most{' with explain' * self.explain}")
+        if self.users is None and self.history is None:
+            raise ValueError("give users, a history or both")
+        if len(self.user_ids) > MAX_USERS:
+            raise ValueError(f"the history may name {MAX_USERS:,} users at most")
+        if self.explain and len(self.user_ids) * self.k > MAX_EXPLAINED:
+            raise ValueError(f"users times k may be {MAX_EXPLAINED:,} at most with explain")
+        if self.diversity and len(self.user_ids) * self.k > MAX_DIVERSE:
+            raise ValueError(f"users times k may be {MAX_DIVERSE:,} at most with diversity")
+        if len(self.user_ids) * self.k > MAX_LISTED:
+            raise ValueError(f"users times k may be {MAX_LISTED:,} at most")
         return self
 
     @property
     def user_ids(self) -> list[Any]:
-        return self.users
+        if self.users is not None:
+            return self.users
+        return list({str(event.user_id): event.user_id for event in self.history or ()}.values())
 
 
 class SimilarQuery(Request):
-    item: Text
+    item: Id
     k: K = 10
-    by: Literal["model", "attributes"] = "model"
+    by: By = "model"
+    only: Items | None = Field(None, description="List only these items.")
+    exclude: Items | None = Field(None, description="Never list these items.")
+    diversity: Diversity = None
+
+    @model_validator(mode="after")
+    def _affordable(self) -> Self:
+        if self.k > MAX_EXPLAINED_K and self.diversity:
+            raise ValueError(f"with diversity, k may be {MAX_EXPLAINED_K} at most")
+        return self
+
+
+class Similar(Filters, SimilarQuery):
+    pass
 
 
 class SearchQuery(Request):
@@ -221,34 +284,38 @@ class Ranked(Item):
 class Recommended(Ranked):
     source: Source
     because: list[str | int] = Field([], description="The history items that count most.")
-    basis: Literal["exact", "similarity"] | None = None
+    basis: Literal["exact", "similarity", "together"] | None = None
     reason: str | None = None
+    due: datetime | None = Field(None, description="With repeats=only: when it is likely to be wanted again.")
 
 
 class ModelAnswer(BaseModel):
     stale: bool = Field(False, description="The store is down, so this lacks the events since training.")
 
 
-class OneAnswer(BaseModel):
+class RuledAnswer(ModelAnswer):
+    skipped: list[str | int] = Field([], description="Items of the history, cart or filters that the model lacks.")
+    remarks: list[str] = Field([], description="On rules that are probably not what was meant.")
+
+
+class Recommendations(BaseModel):
     items: list[Recommended]
     source: Source = Field(description="fallback if no item came from the model.")
-    skipped: list[str | int] = Field([], description="Items of the history or the filters that the model lacks.")
 
 
-class ListAnswer(OneAnswer, ModelAnswer):
+class ListAnswer(RuledAnswer, Recommendations):
     pass
 
 
-class UserList(OneAnswer):
+class UserList(Recommendations):
     user_id: str | int
 
 
-class BatchAnswer(ModelAnswer):
+class BatchAnswer(RuledAnswer):
     lists: list[UserList]
-    skipped: list[str | int] = Field([], description="Items of the filters that the model lacks.")
 
 
-class SimilarAnswer(ModelAnswer):
+class SimilarAnswer(RuledAnswer):
     items: list[Ranked]
 
 

@@ -50,7 +50,7 @@ _items = sa.Table(
     _TABLES,
     sa.Column("item_id", sa.Text, primary_key=True),
     sa.Column("sequence", sa.BigInteger, nullable=False, index=True),
-    sa.Column("available", sa.Boolean, nullable=False),
+    sa.Column("available", sa.Boolean),
     sa.Column("attributes", sa.Text, nullable=False),  # a JSON object
 )
 _deleted = sa.Table(
@@ -72,7 +72,7 @@ class Event(NamedTuple):
 
 
 class Item(NamedTuple):
-    available: bool
+    available: bool | None  # None leaves it to the model
     attributes: dict[str, Any]
     sequence: int
 
@@ -139,7 +139,7 @@ class Store:
             found = _matching(connection, _items.c.item_id, [item_id for item_id, _, _ in items], _items)
             merged = {row.item_id: _item(row) for row in found}
             for item_id, available, attributes in items:
-                old = merged.get(item_id, Item(True, {}, 0))
+                old = merged.get(item_id, Item(None, {}, 0))
                 available = old.available if available is None else available
                 merged[item_id] = Item(available, old.attributes | attributes, sequence)
             for some in _chunks(list(merged)):
