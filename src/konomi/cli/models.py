@@ -16,7 +16,7 @@ def models(
 
     if name is None:
         for model in REGISTRY.values():
-            start = f"{model.name:<11}{'/'.join(model.kinds):<16}{model.cost:<9}"
+            start = f"{model.name:<12}{'/'.join(model.kinds):<16}{model.cost:<9}"
             print(textwrap.fill(reference.summary(model), 80, initial_indent=start, subsequent_indent=" " * len(start)))
         print("\nauto, the default of train, tunes those that suit the log and picks among them.")
         print("konomi models NAME shows a model's formula and settings.")

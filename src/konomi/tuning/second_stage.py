@@ -1,6 +1,7 @@
 """Learning a blend's trees from the validation queries."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +16,14 @@ from konomi.kernels.csr import Csr
 from konomi.kernels.trees import LEAVES
 from konomi.models.next_item import NextItem
 from konomi.models.scorers.forest import Forest
-from konomi.models.scorers.reranker import Reranker
+from konomi.models.scorers.reranker import RANKED, Reranker
 from konomi.models.tree_blend import TreeBlend
 from konomi.tuning.search import Tuned, gain
 from konomi.tuning.validation import Validation
 
 FEWEST_QUERIES = 1500  # with fewer, trees learn the noise
 _MOST_QUERIES = 40_000
-_MOST_ROWS = 1_000_000  # that the trees learn from, which bounds their time and memory
+_MOST_ROWS = 1_300_000  # candidates that the trees learn from, which bounds their time and memory
 _QUIET_VOTE = 0.1  # a member with less is not worth a pass over the catalogue, and only scores the candidates
 # Order seen sharply, which one tuned model has to blur: the very next item, what follows, and what goes before.
 _ANGLES = NextItem(lag=0.3, back=0, recency=1), NextItem(lag=3, back=0), NextItem(lag=3, back=100)
@@ -36,7 +37,7 @@ class Examples(NamedTuple):
     features: np.ndarray  # candidates x features
 
     @classmethod
-    def joined(cls, parts: "list[Examples]") -> "Examples":
+    def joined(cls, parts: "Sequence[Examples]") -> "Examples":
         queries, candidates, features = zip(*parts, strict=True)
         return cls(np.concatenate(queries), Csr.stack(list(candidates)), np.concatenate(features))
 
@@ -71,7 +72,7 @@ def learn(validation: Validation, blend: TreeBlend, workspace: Workspace) -> Tun
     for half in range(halves):
         held = is_judged & (np.arange(len(is_judged)) % halves == half)
         theirs = held[fold.owners[lessons.queries]][lessons.candidates.rows]
-        forest, _ = _boosted(lessons.where(~theirs), validation, workspace.threads)
+        forest, _ = _boosted(lessons.where(~theirs), validation, workspace.threads, haste=2)
         asked = held[fold.owners[trials.queries]][trials.candidates.rows]
         sums[asked] = forest.predict(trials.features[asked].T)
     scores = _scores(judged, trials.candidates.holding(sums), validation.metric)
@@ -101,31 +102,28 @@ def _examples(system: Fitted, fold: Fold, judged: Fold, seed: int) -> tuple[Exam
         trials = Examples(
             mine[wanted], found.candidates.take(np.flatnonzero(wanted)), found.features[wanted[ranked.rows]]
         )
-        return found.where((ranked.row_sums(hits) > 0)[ranked.rows]), trials
+        # Fewer wrong answers per query cost less accuracy than fewer queries would.
+        drawn = noise.uniform(seed, mine[ranked.rows], ranked.indices) < _MOST_ROWS / (RANKED * len(queries))
+        return found.where((hits | drawn) & (ranked.row_sums(hits) > 0)[ranked.rows]), trials
 
-    parts = pool.run(block, ranker.blocks(len(queries)), system.threads)
-    share = _MOST_ROWS / max(sum(len(lessons.features) for lessons, _ in parts), 1)
-    return Examples.joined([_thinned(lessons, share, seed) for lessons, _ in parts]), Examples.joined(
-        [each for _, each in parts]
-    )
-
-
-def _thinned(lessons: Examples, share: float, seed: int) -> Examples:
-    """About this share of the candidates. Fewer wrong answers per query cost less than fewer queries would."""
-    cells = lessons.candidates
-    return lessons.where((cells.data > 0) | (noise.uniform(seed, lessons.queries[cells.rows], cells.indices) < share))
+    lessons, trials = zip(*pool.run(block, ranker.blocks(len(queries)), system.threads), strict=True)
+    return Examples.joined(lessons), Examples.joined(trials)
 
 
-def _boosted(lessons: Examples, validation: Validation, threads: int) -> tuple[Forest, np.ndarray]:
-    """LambdaMART (Burges 2010), with as many trees as the examples can bear; and each feature's part in their gain."""
+def _boosted(lessons: Examples, validation: Validation, threads: int, haste: int = 1) -> tuple[Forest, np.ndarray]:
+    """LambdaMART (Burges 2010), with as many trees as the examples can bear; and each feature's part in their gain.
+
+    With `haste`, there are that many times fewer trees and their steps are as much longer, which ranks nearly as well.
+    """
     import lightgbm
 
     n_hits = int(lessons.candidates.data.sum())
     settings: dict[str, Any] = {
         "objective": "lambdarank",
         "lambdarank_truncation_level": max(2 * validation.metric.k, 20),
-        "num_leaves": int(np.clip(n_hits // 500, 8, LEAVES)),
-        "learning_rate": 0.07,
+        "num_leaves": int(np.clip(n_hits // 400, 8, LEAVES)),
+        "learning_rate": 0.07 * haste,
+        "extra_trees": True,  # thresholds drawn at random fit the noise less
         "min_data_in_leaf": 200,
         "lambda_l2": 20,
         "feature_fraction": 0.35,
@@ -142,7 +140,7 @@ def _boosted(lessons: Examples, validation: Validation, threads: int) -> tuple[F
     data = lightgbm.Dataset(
         lessons.features, lessons.candidates.data, group=lessons.candidates.lengths, params=settings
     )
-    booster = lightgbm.train(settings, data, int(np.clip(2 * n_hits**0.5, 60, 300)))
+    booster = lightgbm.train(settings, data, int(np.clip(3 * n_hits**0.5, 80, 300)) // haste)
     roots = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
     return Forest.of(roots), booster.feature_importance("gain")
 

@@ -77,23 +77,22 @@ def select(
                 tuned = tune(executor, each.model, found, mine, seconds)
         return finish(at, each.label, tuned)
 
-    done: dict[tuple[int, str], Tuned] = {}
-    for late in (False, True):
-        singles = [(at, each) for at, each in entered if bool(each.scouts) == late]
-        if late:
-            earlier = [{label: tuned for (place, label), tuned in done.items() if place == at} for at, _ in singles]
-            rows = [executor.cache.training(selections[at].key) for at, _ in singles]
-            briefed = [
-                scouting.briefed(each, *known, effort) for (_, each), *known in zip(singles, earlier, rows, strict=True)
-            ]
-            singles = [(at, each) for (at, _), each in zip(singles, briefed, strict=True) if each]
+    done: list[dict[str, Tuned]] = [{} for _ in selections]
+
+    def run(singles: list[tuple[int, Candidate]]) -> Iterator[Outcome]:
         for number, outcome in executor.each([(each.label, partial(single, at, each)) for at, each in singles]):
-            done[at := singles[number][0], outcome.label] = outcome.tuned
+            done[at := singles[number][0]][outcome.label] = outcome.tuned
             if shown(at, outcome.label):
                 yield outcome
 
+    def briefed(at: int, each: Candidate) -> Candidate | None:
+        return scouting.briefed(each, done[at], executor.cache.training(selections[at].key), effort)
+
+    yield from run([(at, each) for at, each in entered if not each.scouts])
+    yield from run([(at, found) for at, each in entered if each.scouts and (found := briefed(at, each))])
+
     def together(at: int, blend: Candidate) -> Outcome:
-        tuned = [done[at, each.label] for each in members[at] if (at, each.label) in done]
+        tuned = [done[at][each.label] for each in members[at] if each.label in done[at]]
         if blend.members:
             found = validation(at)
             tuned = [tune(executor, each, found, Effort(0)) for each in blend.members if found]
