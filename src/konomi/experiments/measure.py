@@ -58,7 +58,8 @@ def fit_and_measure(measures: Measures, key: SplitKey, model: Model, workspace: 
     try:
         fit = workspace.fit(model, key, key.seed)
         workspace.keep(model, key, fit)
-        ranker, points = defaults.settled(fit.system.ranker, fold.log, fold.train), None
+        ranker = defaults.settled(fit.system.ranker, fold.log, fold.train, just_added=fold.candidates is not None)
+        points = None
         # A blend's map would be one member's under another name.
         if not (key.fold or isinstance(model, Blend)) and ranker.scorer.similar(np.zeros(1, np.int32)) is not None:
             points = likeness.model_map(ranker, fold.train.matrix, ranker.by_popularity[:MAP_ITEMS])

@@ -1,6 +1,6 @@
 """The rules that a model keeps unasked. They follow from its training rows, alike in `compare` and in `train`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,20 +9,35 @@ from konomi.kernels import arrange, products, topk
 from konomi.kernels.csr import Csr
 from konomi.models import Training
 from konomi.recommender.catalog import Catalog
+from konomi.recommender.histories import Feedback
+from konomi.recommender.new_items import Links, NewItems
 from konomi.recommender.ranker import Ranker
 from konomi.recommender.strangers import Strangers
 
+_MOST_ROWLESS = 5000  # each is scored for every list. More than this are a dead stock, not this season's.
 _TRIAL_EVENTS = 200_000
 _TRIAL_USERS = 2000
 _NEIGHBOURS = 50
 _BEARABLE = 0.03  # of the accuracy: about the margin of a score that is measured on a few thousand users
 
 
-def settled(ranker: Ranker, log: Interactions, train: Training) -> Ranker:
-    """With the default rules for `train`, which is `log` as arrays."""
+def settled(ranker: Ranker, log: Interactions, train: Training, just_added: bool = False) -> Ranker:
+    """With the default rules for `train`, which is `log` as arrays.
+
+    With `just_added`, the items that have no rows are served as if `with_items` had brought them.
+    """
     varied, strangers = train.derived(_FromRows(log))
     responsive = train.kind == "events" and train.clock and train.timeline and train.ordered and ranker.scorer.personal
-    return replace(ranker, varied=varied, responsive=responsive, strangers=strangers)
+    ranker = replace(ranker, varied=varied, responsive=responsive, strangers=strangers)
+    # Where some rows are too few to be listed, none are too; and a chart is of what people did take.
+    welcome = ranker.floor <= 1 and not log.min_rows[1] and ranker.scorer.personal
+    if not (just_added or (welcome and 0 < np.count_nonzero(train.counts == 0) <= _MOST_ROWLESS)):
+        return ranker
+    catalog, feedback = Catalog.of(log), Feedback.of(train)
+    new = ranker.new_items(catalog, feedback)
+    if not ranker.described.any():  # the links are then the same for every such model
+        new = ranker.new_items(catalog, feedback, train.derived(_Links(log, new)))
+    return replace(ranker, rowless=True, new=new)
 
 
 def in_words(ranker: Ranker) -> dict[str, str]:
@@ -32,6 +47,8 @@ def in_words(ranker: Ranker) -> dict[str, str]:
         said["variety"] = f"at most {arrange.MOST_ALIKE} of {arrange.PAGE} items are named alike, unless diversity is 0"
     if ranker.strangers is not None:
         said["strangers"] = "users with no rows get what is popular among those with their attributes"
+    if ranker.new is not None and (new := np.count_nonzero(ranker.eligible & (ranker.counts == 0))):
+        said["new_items"] = f"{new:,} with no rows can be listed, by their names and attributes"
     return said
 
 
@@ -44,6 +61,15 @@ class _FromRows:
     def __call__(self, train: Training) -> tuple[bool, Strangers | None]:
         words = Catalog.of(self.log).words if train.kind == "events" else None
         return words is not None and _variety_is_cheap(train, words), Strangers.of(self.log, train)
+
+
+@dataclass(frozen=True)
+class _Links:
+    log: Interactions
+    new: NewItems = field(compare=False)
+
+    def __call__(self, train: Training) -> Links | None:
+        return self.new.links
 
 
 def _variety_is_cheap(train: Training, words: Csr) -> bool:

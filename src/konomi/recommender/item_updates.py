@@ -18,8 +18,8 @@ AVAILABLE = "available"
 _FLAGS = dict.fromkeys(["true", "yes", "y", "t", "1"], True) | dict.fromkeys(["false", "no", "n", "f", "0"], False)
 
 
-def updated(catalog: Catalog, source: Any, **reading: Any) -> Catalog:
-    """New items go at the end. A blank cell changes nothing."""
+def updated(catalog: Catalog, source: Any, **reading: Any) -> tuple[Catalog, np.ndarray]:
+    """The catalogue, and the rows that the table describes. New items go at the end. A blank cell changes nothing."""
     listed, titles, given = _read(catalog, source, reading)
     rows = catalog.by_id(listed.to_list())
     new = np.flatnonzero(rows < 0)
@@ -44,7 +44,8 @@ def updated(catalog: Catalog, source: Any, **reading: Any) -> Catalog:
     old = {} if catalog.attributes is None else catalog.attributes.to_dict()
     kept = [*old, *(name for name in given if name not in old and names.key(name) != AVAILABLE)]
     attributes = pl.DataFrame([merged(old.get(name), given.get(name)) for name in kept]) if kept else None
-    return Catalog(item_ids, merged(catalog.names, titles), attributes, _mask(available))
+    described = rows if titles is not None or len(given) > (stated is not None) else rows[:0]
+    return Catalog(item_ids, merged(catalog.names, titles), attributes, _mask(available)), described
 
 
 def stated_availability(attributes: pl.DataFrame | None) -> np.ndarray | None:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from konomi.kernels import products
 from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scores, at
 from konomi.models.training import Features
+from konomi.recommender.cosines import by_users
 from konomi.recommender.histories import Histories
 from konomi.recommender.ranker import Ranker
 
@@ -24,18 +24,6 @@ def by_model(ranker: Ranker, matrix: Csr, items: np.ndarray) -> Scores:
     """These items x all items, in the model's view. One that has none gets the cosine of their users in `matrix`."""
     found = ranker.serving.similar(items)
     return by_users(matrix, items) if found is None else found
-
-
-def by_users(matrix: Csr, items: np.ndarray) -> Scores:
-    wanted = np.zeros(matrix.width, bool)
-    wanted[items] = True
-    holders = matrix.where(wanted[matrix.indices]).holding(1).transpose().take(items)
-    return _cosine(holders, matrix.holding(1), np.sqrt(matrix.column_sums()))
-
-
-def by_attributes(features: Features, items: np.ndarray) -> Scores:
-    matrix = features.matrix
-    return _cosine(matrix.take(items), matrix.transpose(), np.sqrt(matrix.row_sums(matrix.data**2)))
 
 
 def reasons(ranker: Ranker, histories: Histories, one: Queries, items: np.ndarray, most: int = 3) -> Reasons:
@@ -87,8 +75,3 @@ def plane(vectors: np.ndarray) -> np.ndarray:
     width = centred.shape[1]
     points = centred @ eigh(centred.T @ centred, subset_by_index=[width - 2, width - 1])[1][:, ::-1]
     return (points * np.where((points**3).sum(axis=0) < 0, -1, 1)).astype(np.float32)  # an axis's sign is arbitrary
-
-
-def _cosine(rows: Csr, columns: Csr, norms: np.ndarray) -> Csr:
-    dots = products.times_sparse(rows, columns)
-    return dots.holding(dots.data / np.sqrt(rows.row_sums(rows.data**2))[dots.rows] / norms[dots.indices])

@@ -28,6 +28,8 @@ def from_version_1(manifest: dict[str, Any], arrays: Tensors, histories: Csr, ti
         "trained_items": histories.width,
         "varied": False,
         "responsive": False,
+        "rowless": False,
+        "links": None,
         "superseded": None,
         "strangers": None,
         "popularity": arrays["counts"].astype(np.float32),

@@ -20,6 +20,7 @@ from konomi.models.scorers.base import Scorer, Shape
 from konomi.recommender import migrations, tensors
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.histories import Feedback, Histories
+from konomi.recommender.new_items import Links
 from konomi.recommender.packing import UnknownScorer, Unpacker, pack
 from konomi.recommender.ranker import Ranker
 from konomi.recommender.strangers import Strangers
@@ -29,6 +30,7 @@ _MATRIX: dict[str, Any] = {
     "times": Annotated[np.ndarray | None, Shape("rows", "int64")],
 }
 _EVENTS = {"items": "int32", "values": "float32", "times": "int64", "sessions": "int32", "types": "uint8"}
+_LINKS: Any = Annotated[Csr, Shape("items items")]
 _STRANGERS: Any = tuple[
     Annotated[Csr, Shape("strangers groups")],
     Annotated[np.ndarray, Shape("chart", "int32")],
@@ -56,6 +58,8 @@ _MANIFEST: dict[str, Any] = {
     "trained_items": int,
     "varied": bool,
     "responsive": bool,
+    "rowless": bool,
+    "links": tuple[_LINKS, _LINKS] | None,  # of new items to known ones
     "counts": Annotated[np.ndarray, Shape("items", "int32")],
     "min_item_count": int,
     "described": Annotated[np.ndarray, Shape("items", "bool")],
@@ -117,6 +121,8 @@ def _packed(contents: Contents) -> tensors.Tensors:
         "trained_items": ranker.trained_items,
         "varied": ranker.varied,
         "responsive": ranker.responsive,
+        "rowless": ranker.rowless,
+        "links": ranker.new and ranker.new.links,
         "strangers": strangers and (strangers.groups, strangers.items, strangers.lifts),
         "superseded": superseded is not None,
         **({} if superseded is None else {f"superseded.{name}": each for name, each in superseded._asdict().items()}),
@@ -125,7 +131,7 @@ def _packed(contents: Contents) -> tensors.Tensors:
         "described": ranker.described,
         "estimates": ranker.estimates,
         "repeats": ranker.repeats,
-        "popularity": ranker.popularity,
+        "popularity": np.pad(learned := ranker.fetch_popularity(), (0, len(ranker.counts) - len(learned))),
         "scorer": ranker.scorer,
     }
     arrays = {
@@ -181,6 +187,9 @@ def _unpacked(version: int, arrays: tensors.Tensors) -> Contents:
         strangers=None if manifest["strangers"] is None else _strangers(unpacker, manifest["strangers"]),
     )
     catalog = replace(catalog, available=found["available"])
+    if found["links"] is not None or trained[1] < matrix.width:
+        new = ranker.new_items(catalog, histories.feedback, found["links"] and Links(*found["links"]))
+        ranker = replace(ranker, rowless=found["rowless"], new=new)
     return Contents(found["spec"], ranker, histories, catalog, found["facts"], found["trained_at"])
 
 

@@ -2,20 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 import polars as pl
 
 from konomi.data import ids
 from konomi.data.events import Events
-from konomi.data.features import encode
+from konomi.data.features import encode, is_prose, joined
 from konomi.data.interactions import Interactions
 from konomi.kernels.csr import Csr, merge
 from konomi.models.queries import Queries
 from konomi.models.training import Features, Training
-
-_LONG_TEXT = 30  # mean characters: a column of descriptions, not of categories
 
 
 def compact(log: Interactions, keep: np.ndarray | None = None) -> Interactions:
@@ -98,14 +95,12 @@ def has_texts(log: Interactions) -> bool:
 
 def texts(names: pl.Series | None, attributes: pl.DataFrame | None) -> list[str]:
     """Per item, its name and any descriptions as one text."""
-    columns = [pl.lit(column) for column in _text_columns(names, attributes)]
-    return pl.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series().to_list()
+    return joined(_text_columns(names, attributes))
 
 
 def _text_columns(names: pl.Series | None, attributes: pl.DataFrame | None) -> list[pl.Series]:
-    words = [] if attributes is None else attributes.select(pl.col(pl.String)).get_columns()
-    long = [column for column in words if cast(float, column.str.len_bytes().mean() or 0) >= _LONG_TEXT]
-    return long if names is None or not names.count() else [names, *long]
+    prose = [] if attributes is None else [column for column in attributes if is_prose(column)]
+    return prose if names is None or not names.count() else [names, *prose]
 
 
 def features(table: pl.DataFrame | None, *, bins: bool = True) -> Features | None:

@@ -15,11 +15,15 @@ from konomi.models.scorers.base import Scorer, Scores
 from konomi.recommender import arranging, baskets, fallback, latest_visit
 from konomi.recommender.arranging import Lists as Lists
 from konomi.recommender.baskets import Baskets
-from konomi.recommender.extended import Extended
+from konomi.recommender.catalog import Catalog
+from konomi.recommender.cosines import by_users
+from konomi.recommender.histories import Feedback
+from konomi.recommender.new_items import Links, NewItems, Trained
 from konomi.recommender.reorders import Reorders
 from konomi.recommender.rules import NO_RULES, Rules
 from konomi.recommender.strangers import Strangers
 
+_UNPROVEN = 0.01  # in the fallback, a new item gets this share of the popularity of those like it
 _CART_FILL = 100  # of the model's best for a cart, which follow the items that baskets speak for
 
 
@@ -43,6 +47,8 @@ class Ranker:
     varied: bool = False  # near-duplicate names are held back
     responsive: bool = False  # a visit since training gets places of its own
     strangers: Strangers | None = None
+    rowless: bool = False  # the training catalogue's items with no rows are listed, as those added later are
+    new: NewItems | None = None
 
     @classmethod
     def of(cls, model: Model, train: Training, scorer: Scorer) -> "Ranker":
@@ -58,19 +64,39 @@ class Ranker:
             lambda: train,
         )
 
-    def with_catalog(self, n_items: int) -> "Ranker":
-        added = 0, n_items - len(self.counts)
-        return replace(self, counts=np.pad(self.counts, added), described=np.pad(self.described, added))
+    def new_items(self, catalog: Catalog, feedback: Feedback, links: Links | None = None) -> NewItems:
+        """Without `links`, every item of the catalogue that has no rows is linked when that is first needed."""
+        width, fetch_rows = self.trained_items, self.fetch_rows
+        learned = self.scorer, self.counts[:width], self.described[:width], self.estimates, feedback
+        return NewItems(Trained(*learned, lambda items: by_users(fetch_rows().matrix, items)), catalog, links)
 
-    @cached_property
+    def with_catalog(self, old: Catalog, catalog: Catalog, changed: np.ndarray, feedback: Feedback) -> "Ranker":
+        """For a catalogue that has more items than the `old` one, or describes the rows `changed` otherwise."""
+        none = Csr.empty(len(old.ids))._replace(width=len(old.ids))
+        new = (self.new or self.new_items(old, feedback, Links(none, none))).updated(catalog, changed)
+        added = 0, len(catalog.ids) - len(old.ids)
+        ranker = replace(self, counts=np.pad(self.counts, added), described=np.pad(self.described, added), new=new)
+        ranker.eligible  # noqa: B018  (the work, and any fault in it, belongs here and not to the next list)
+        return ranker
+
+    def stand_ins(self, items: np.ndarray) -> Csr:
+        """These items x trained items: itself, or for a new one those most like it, with weights that sum to 1."""
+        if self.new is None:
+            return Csr.of(np.ones(len(items), int), items, np.ones(len(items)), self.trained_items)
+        return self.new.stand_ins.take(items)._replace(width=self.trained_items)
+
+    @property
     def serving(self) -> Scorer:
         """The scorer, for the whole catalogue."""
-        whole = len(self.counts) == self.trained_items
-        return self.scorer if whole else Extended(self.scorer, self.trained_items, len(self.counts))
+        return self.scorer if self.new is None else self.new.scorer
 
     @cached_property
     def eligible(self) -> np.ndarray:
-        return (self.counts >= self.floor) | self.described
+        eligible = (self.counts >= self.floor) | self.described
+        if self.new is not None:
+            eligible[self.new.rows if self.rowless else self.new.rows[self.new.rows >= self.trained_items]] = True
+        eligible[self.trained_items :] = True  # one that is like no other is still listed where nothing else is left
+        return eligible
 
     @cached_property
     def by_popularity(self) -> np.ndarray:
@@ -87,7 +113,9 @@ class Ranker:
     def popularity(self) -> np.ndarray:
         """float32 per item: the fallback's scores."""
         found = self.fetch_popularity()
-        return np.pad(found, (0, len(self.counts) - len(found)))
+        if self.new is None:
+            return found
+        return self.new.spread(found) * np.where(self.counts > 0, np.float32(1), np.float32(_UNPROVEN))
 
     @property
     def baskets(self) -> Baskets:
@@ -201,7 +229,7 @@ class Ranker:
     def _cart_chart(self, cart: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """Per item: how well it goes with the cart, by the baskets or else by the model. NaN where neither says."""
         chart = np.zeros(len(allowed), np.float32)
-        chart[: self.trained_items] = self.baskets.with_cart(cart[cart < self.trained_items])
+        chart[: self.trained_items] = self.baskets.with_cart(np.unique(self.stand_ins(cart).indices))
         if self.scorer.personal:
             visit = latest_visit.of_items(self.fetch_rows(), cart, len(allowed))
             rest = self._best(visit, _CART_FILL, allowed & (chart == 0), Csr.empty(1))

@@ -136,11 +136,9 @@ class Recommender:
         `items` is a table or file of item_id and any of name, attributes and available. A blank cell changes nothing.
         An item that is not available is never listed. `reading` takes the options of `konomi.load` that apply.
         """
-        catalog = item_updates.updated(self.catalog, items, **reading)
-        size = len(catalog.ids)
-        return replace(
-            self, catalog=catalog, ranker=self.ranker.with_catalog(size), histories=self.histories.with_width(size)
-        )
+        catalog, changed = item_updates.updated(self.catalog, items, **reading)
+        ranker = self.ranker.with_catalog(self.catalog, catalog, changed, self.histories.feedback)
+        return replace(self, catalog=catalog, ranker=ranker, histories=self.histories.with_width(len(catalog.ids)))
 
     def with_events(self, events: Any, **reading: Any) -> "Recommender":
         """A new Recommender whose users' histories hold these events too. Nothing is retrained.

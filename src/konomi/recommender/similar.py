@@ -9,7 +9,7 @@ from konomi.errors import KonomiError, unknown
 from konomi.kernels import products
 from konomi.kernels.csr import Csr
 from konomi.models.scorers.base import Scores
-from konomi.recommender import likeness
+from konomi.recommender import cosines, likeness
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.ranker import Lists, Ranker
 from konomi.recommender.rules import Rules
@@ -26,26 +26,30 @@ def nearest(ranker: Ranker, catalog: Catalog, matrix: Csr, item: int, k: int, by
     items, everything = np.array([item], np.int32), np.ones(len(catalog.ids), bool)
 
     def ways() -> Iterator[tuple[Scores, np.ndarray]]:
-        if by == "together" and ranker.counts[item]:
-            yield ranker.baskets.together(items), ranker.eligible
+        if by == "together":
+            known = ranker.stand_ins(items)
+            each = known._replace(indices=np.arange(len(known.data), dtype=np.int32))
+            yield products.times_sparse(each, ranker.baskets.together(known.indices)), ranker.eligible
             return  # items that are merely alike must not pass for ones that were taken together
-        if by != "attributes":
+        if by == "model":
             yield likeness.by_model(ranker, matrix, items), ranker.eligible
-            yield likeness.by_users(matrix, items), ranker.eligible
+            yield cosines.by_users(matrix, items), ranker.eligible
         if catalog.features is not None:
-            yield likeness.by_attributes(catalog.features, items), everything
+            yield cosines.by_rows(catalog.features.matrix, items), everything
         if catalog.words is not None:
-            yield products.times_sparse(catalog.words.take(items), catalog.words.transpose()), everything
+            yield cosines.by_rows(catalog.words, items), everything
 
     itself = Csr.of(np.ones(1, int), items, np.ones(1), 0)
+    # New items are put into a row of the model's even if it is empty, so they do not count as an answer.
+    others = (ranker.counts > 0) | ranker.described | (by == "attributes")
+    others[item] = False
     nothing = Csr.empty(1), everything
-    scores, eligible = next((way for way in ways() if _has_any(way[0], item)), nothing)
+    scores, eligible = next((way for way in ways() if _has_any(way[0], others)), nothing)
     allowed = eligible if rules.allowed is None else eligible & rules.allowed
     return ranker.chosen(scores, k, itself, allowed, rules, varied=ranker.varied and by == "together")
 
 
-def _has_any(scores: Scores, item: int) -> bool:
-    """Whether one row of scores says anything of another item."""
-    if isinstance(scores, Csr):
-        return bool((np.nan_to_num(scores.data[scores.indices != item]) != 0).any())
-    return bool((np.nan_to_num(np.delete(scores.ravel(), item)) != 0).any())
+def _has_any(scores: Scores, items: np.ndarray) -> bool:
+    """Whether one row of scores says anything of the items that this mask marks."""
+    values = scores.data[items[scores.indices]] if isinstance(scores, Csr) else scores.ravel()[items]
+    return bool(np.nan_to_num(values).any())
