@@ -34,10 +34,9 @@ class Recipes:
             given = [without_password(path) for path in (self.validation, self.test) if path]
             return self._shell("train", options | {"out": "model.konomi"}, given)
         spec = repr(options.pop("model"))
-        call = f"model = {_python('train', [spec if result.best.ours else 'result.best'], options)}"
-        if settings["split"] is None or settings["validation"]:
-            return f"# First add to data the rows that were given apart, for testing or validation.\n{call}"
-        return call
+        logs = ["data", *reversed(_given_logs(result))]
+        data = f"[{', '.join(logs)}]" if logs[1:] else "data"
+        return f"model = {_python('train', [data, spec if result.best.ours else 'result.best'], options)}"
 
     def repeat(self, verb: str, result: "Result | Study") -> str:
         hidden = "versions", "specs", "rules", "validation"
@@ -49,9 +48,8 @@ class Recipes:
                 verb, options | {name: without_password(path) for name, path in paths.items() if path}
             )
             return f"{command} {shlex.join(self.rules)}".rstrip()
-        given = {"test": result.settings["split"] is None, "validation": result.settings["validation"]}
-        names = [*(name for name in given if given[name]), *result.settings.get("rules", ())]
-        return f"result = {_python(verb, [f'{name}={name}' for name in names], options)}"
+        names = [*_given_logs(result), *result.settings.get("rules", ())]
+        return f"result = {_python(verb, ['data', *(f'{name}={name}' for name in names)], options)}"
 
     def _shell(self, verb: str, options: dict[str, Any], more_data: Sequence[str] = ()) -> str:
         words = ["konomi", verb, *(self.data or [])]
@@ -69,7 +67,7 @@ class Recipes:
 
 def _python(verb: str, arguments: list[str], options: dict[str, Any]) -> str:
     keywords = (f"{name}={value!r}" for name, value in _given(options).items())
-    return f"konomi.{verb}({', '.join(['data', *arguments, *keywords])})"
+    return f"konomi.{verb}({', '.join([*arguments, *keywords])})"
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -78,6 +76,12 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
         for name, value in options.items()
         if value is not None and (value is not False or name == "repeats")
     }
+
+
+def _given_logs(result: "Result | Study") -> list[str]:
+    """Which of `test` and `validation` were given."""
+    given = {"test": result.settings["split"] is None, "validation": result.settings["validation"]}
+    return [name for name in given if given[name]]
 
 
 def _repeats(result: "Result | Study") -> bool | None:
