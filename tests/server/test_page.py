@@ -158,7 +158,7 @@ def test_a_new_model_keeps_only_the_picks_that_are_still_the_same_item(visit, lo
     expect(page.locator(NAMES)).to_have_text(["Jar"])
     lone.serve(shop({1: "Cup", 2: "Saw", 5: "Axe"}, "item-knn"))
     expect(page.locator("#news")).to_contain_text("Pan; Lid")
-    expect(page.locator("#about")).to_contain_text("item-knn · 4 events")
+    expect(page.locator("#about")).to_contain_text("item-knn · 2 users · 3 items")
     expect(page.locator("#picks .name")).to_have_text(["Cup"])
     expect(page.locator(NAMES)).to_have_text(["Saw", "Axe"])
 

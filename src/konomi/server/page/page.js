@@ -105,15 +105,18 @@ const isNew = (info) => JSON.stringify(identity(info)) !== JSON.stringify(state.
 async function follow() {
   const info = await ask("info");
   const first = $("about").textContent === "";
-  const offered = JSON.stringify(Object.entries(info.attributes)) === JSON.stringify([...attributes]);
+  const before = JSON.stringify([...attributes]);
   attributes = new Map(Object.entries(info.attributes));
-  if (first || !offered) offerAttributes();
+  if (first || JSON.stringify([...attributes]) !== before) offerAttributes(); // which empties a half-typed rule
   const changed = isNew(info);
   if (changed) await adopt(info);
-  const sizes = [[info.rows, info.kind], [info.users, "users"], [info.items, "items"]].map(([n, noun]) => `${n.toLocaleString()} ${noun}`);
+  const sizes = [count(info.users, "user"), count(info.items, "item")];
   const trained = info.trained_at ? [`trained ${new Date(info.trained_at).toLocaleString()}`] : [];
   $("about").textContent = [info.model, ...sizes, ...trained].join(" · ");
-  if (first || changed) search();
+  if (first || changed) {
+    remember();
+    search();
+  }
 }
 
 // Keep only the choices that mean the same under the new model: an id may now be another item's.
@@ -131,7 +134,8 @@ async function adopt(info) {
   if (!info.uses_ratings || `${info.scale}` !== `${state.model.scale}`) state.visitor.forEach((pick) => delete pick.rating);
   if (state.model.spec) {
     const lost = new Set([...lostItems.map(label), ...lostRules.map((rule) => `the rule on ${rule.attribute}`)]);
-    $("news").textContent = `The server has a new model.${lost.size ? ` It lacks, so the page dropped: ${[...lost].join("; ")}.` : ""}`;
+    const dropped = lost.size ? ` These are not in it, and were dropped: ${[...lost].join("; ")}.` : "";
+    $("news").textContent = `The server has a new model.${dropped}`;
   }
   state.model = identity(info);
   found = [];
@@ -248,8 +252,8 @@ function title(answer) {
   if (view === "item") return `${state.by === "together" ? "Goes with" : "Like"} ${label(state.item[0])}`;
   if (view === "reorders") return `Reorders for ${user}`;
   if (view === "visitor" && !state.visitor.length) return "A stranger's home page";
-  if (answer.source === "fallback") return "Popular with everyone";
-  if (view === "cart") return "Goes with the cart";
+  if (answer.source === "fallback" && answer.items.length) return "Popular with everyone";
+  if (view === "cart") return user ? `Goes with the cart, for ${user}` : "Goes with the cart";
   if (!state.model.personal) return "The same for everyone";
   return view === "user" ? `Recommended for ${user}` : "Recommended for this visitor";
 }
@@ -274,10 +278,9 @@ function showHistory(past) {
   const row = ({ rating, event, timestamp, ...item }) =>
     element("li", {}, itemButton(item, timestamp?.slice(0, 10), event, rating !== undefined && `${+rating.toPrecision(4)} ★`));
   fill($("history"), (past?.items ?? []).map(row));
-  $("history").hidden = !past?.total;
   if (!past) $("total").textContent = "";
   else if (!past.total) $("total").textContent = "The model knows nothing of this user, and treats them as a stranger.";
-  else $("total").textContent = `The latest ${past.items.length} of ${count(past.total, "event")}, newest first.`;
+  else $("total").textContent = `They have ${count(past.total, "event")}.`;
 }
 
 function showFailure(error) {
@@ -301,12 +304,11 @@ async function refresh() {
   try {
     await follow();
     if (turn !== turns.list) return;
-    remember();
     document.querySelector("main").hidden = false;
     $("unlock").hidden = true;
     const asked = request();
     $("request").hidden = !asked.path;
-    $("curl").textContent = asked.path ? curl(asked) : "";
+    if (asked.path) $("curl").textContent = curl(asked);
     if (state.user && !$("lookup").hidden) past = await ask("history", { query: { user: state.user, k: 50 } });
     const answer = asked.path && (await ask(asked.path, asked));
     if (turn !== turns.list) return;
@@ -317,6 +319,7 @@ async function refresh() {
     showFailure((failure = error));
   }
   unreachable = failure?.status >= 500;
+  if (unreachable) $("request").hidden = true;
   showHistory(past);
   wait(false);
 }
