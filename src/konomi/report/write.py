@@ -99,7 +99,7 @@ def _mapper(model: "Recommender") -> tuple[str, str]:
     name, scorer = model.info["model"], model.ranker.scorer
     if scorer.similar(np.zeros(1, np.int32)) is None:
         return "shared users", f"The items by the users they share, since {name} does not compare items"
-    if hasattr(scorer, "members"):
+    if name == "blend":
         name = f"one member of {name}"
     return name, f"The items as {name} sees them"
 
