@@ -51,6 +51,45 @@ def log(users, items, values=None, seconds=None, kind=None):
     return konomi.load(pl.DataFrame(columns), kind=kind)
 
 
+def table(log):
+    """A log's rows as a table, with times as Unix seconds."""
+    columns = {"user_id": log.user_ids.gather(log.users), "item_id": log.item_ids.gather(log.items)}
+    if log.kind == "ratings":
+        columns["rating"] = log.values
+    return pl.DataFrame(columns | ({} if log.times is None else {"timestamp": log.times // 10**6}))
+
+
+def shop(users=120, seed=0):
+    """A table of orders. Each customer favours one of six shelves of ten items, and often takes an item again."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        for second in np.sort(rng.integers(200 * 86_400, size=rng.integers(1, 7))) + 1_600_000_000:
+            items = np.where(rng.random(4) < 0.7, user % 6 * 10 + rng.integers(10, size=4), rng.integers(60, size=4))
+            rows += [(user, int(item), int(second), f"order {user}-{second}") for item in dict.fromkeys(items)]
+    return pl.DataFrame(rows, ["user_id", "item_id", "timestamp", "order"], orient="row")
+
+
+def shelves():
+    """The item table of `shop`."""
+    items = np.arange(60)
+    return pl.DataFrame({"item_id": items, "shelf": [f"shelf {item // 10}" for item in items]})
+
+
+def visits(users=500, seed=0):
+    """A table of clicks by visitors who never come back. Each click tends to be on the item after the last."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        start, steps = 1_600_000_000 + 7200 * user, rng.choice([1, 1, 1, 2, 0, 17], rng.integers(1, 8))
+        items = (rng.integers(60) + steps.cumsum()) % 60
+        rows += [(user, int(item), start + 40 * at) for at, item in enumerate(items)]
+    return pl.DataFrame(rows, ["user_id", "item_id", "timestamp"], orient="row")
+
+
+def positions(table):
+    """The table with each user's times replaced by 1, 2, 3, ..."""
+    return table.with_columns(position=pl.col("timestamp").rank("dense").over("user_id")).drop("timestamp")
+
+
 def rows(log):
     """A log's rows as a sorted list of (user id, item id, value, time)."""
     times = [0] * len(log) if log.times is None else log.times.tolist()
@@ -131,7 +170,7 @@ def fold(log, split, seed=0, repeats=False):
 
 def fold_of(train, test, repeats=False):
     """The fold of two sides that were cut from one log."""
-    return Fold.of(Dataset.of(train, repeats=repeats), train, test, Split("random", 0.2), uncut=len(train))
+    return Fold.of(Dataset.of(train, repeats=repeats), train, test, Split("random", 0.2), unfiltered_rows=len(train))
 
 
 def fit(model, rows, threads=1, free_memory=2**40):

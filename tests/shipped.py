@@ -1,12 +1,12 @@
 """Small trained models, one for every registered model and every scorer, shared by the tests of lists and serving."""
 
 import functools
-from importlib.util import find_spec
 
+import made_up
 import pytest
 
 import konomi
-from konomi.models import REGISTRY
+from konomi.models import REGISTRY, parse
 from konomi.models.blend import TRAITS
 
 # Settings that lead to another scorer than the model's defaults do, or to a smaller one.
@@ -28,6 +28,13 @@ SPECS = {
 every_model = pytest.mark.parametrize("name", SPECS)
 
 
+def brief(name):
+    """The model of that name in `SPECS`, with few passes."""
+    model = parse(SPECS[name])
+    by_default = "epochs" in type(model).model_fields.keys() - model.model_fields_set
+    return model.with_settings(epochs=3) if by_default else model
+
+
 @functools.cache
 def log(kind="ratings"):
     return konomi.generate(40, 30, 450, kind=kind)
@@ -35,8 +42,8 @@ def log(kind="ratings"):
 
 @functools.cache
 def trained(name):
-    if name == "ncf" and not find_spec("torch"):
-        pytest.skip("PyTorch is not installed")
     kinds = REGISTRY[SPECS[name].partition(":")[0]].kinds
     kind = "ratings" if "ratings" in kinds else "events"
+    if "pip install" in (reason := parse(SPECS[name]).unsuited(made_up.training(log(kind))) or ""):
+        pytest.skip(reason)
     return konomi.train(log(kind), SPECS[name], trials=0, repeats=kind == "events")

@@ -56,6 +56,19 @@ def test_intervals_cover_the_truth_about_95_times_in_100(quickly, users):
     assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.05 if users < 100 else 0.025)
 
 
+def test_intervals_cover_the_truth_where_one_user_gives_many_events(quickly):
+    """A user's events succeed or fail together, so resampling events would give intervals that are far too short."""
+    covered = []
+    for seed in range(400):
+        rng = np.random.default_rng(seed)
+        events = np.ceil(rng.lognormal(1, 1, 300))
+        hits = [UserMetric(rng.binomial(events.astype(int), rng.beta(1, b, 300)) * 1.0, events) for b in (3, 1)]
+        found = resample(hits, NDCG, seed)
+        intervals = [(np.array(found.intervals())[:, 0], 0.25), (found.difference(1, 0), 0.25), (found.ratio(1, 0), 2)]
+        covered.append([low <= truth <= high for (low, high), truth in intervals])
+    assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.03)
+
+
 def test_a_clear_winner_is_named_with_its_lift():
     found = verdict([0.1, 0.15, 0.25])
     assert (found.pick, found.tied, found.beats_baseline) == ("b", (), True)

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 
 import made_up
@@ -54,6 +55,28 @@ def test_file_order_is_no_signal_where_times_are_equal():
     log = made_up.log(users, items, np.where(np.arange(6000), 5, 1), seconds=users * 1000)
     result = konomi.compare(log, ["next-item", "ease:recency=2"], split="last:1", trials=0)
     assert result.verdict.startswith("Nothing beats popular")
+
+
+def test_under_replay_the_interval_is_as_wide_as_the_users_make_it():
+    """Each visitor clicks one item 40 times, and half pick a favourite. So there are 60 facts here, not 2,340."""
+    users, times = np.repeat(np.arange(600), 40), np.arange(24_000)
+    log = made_up.log(users, np.where(users % 2, users % 10 + 100, users % 50), seconds=times)
+    result = konomi.compare(log, ["popular"], split="time:0.1", replay=True, metric="hit@5")
+    value, low, high = result.table.filter(metric="hit@5")["value", "low", "high"].row(0)
+    assert (value, high - low) == pytest.approx((0.5, 2 * 1.96 * 0.5 / 60**0.5), abs=0.03)
+
+
+def test_many_attributes_take_little_memory():
+    rng = np.random.default_rng(0)
+    tags = [[f"tag {tag}" for tag in rng.choice(8000, 60, replace=False)] for _ in range(100)]
+    log = replace(EVENTS, item_attributes=pl.DataFrame({"tags": tags}))
+    konomi.compare(EVENTS, ["content"], trials=0)  # compiles and imports
+    tracemalloc.start()
+    maps = konomi.compare(log, ["content"], trials=0).cohorts[0].maps
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40e6  # a square of the tags in use would take 60 MB
+    assert maps["attributes"].shape == (100, 2) and np.isfinite(maps["attributes"]).all()
 
 
 def test_too_few_users_give_no_winner():

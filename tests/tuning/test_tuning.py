@@ -85,8 +85,8 @@ def test_tuning_starts_from_valid_settings_and_stays_among_them(name, metric, mo
 
     monkeypatch.setattr(search, "_trial", trial)
     log = LOG if "ratings" in REGISTRY[name].kinds else replace(LOG, kind="events")
-    if "PyTorch" in (REGISTRY[name]().unsuited(made_up.training(log, repeats=True)) or ""):
-        pytest.skip("PyTorch is not installed")
+    if "pip install" in (reason := REGISTRY[name]().unsuited(made_up.training(log, repeats=True)) or ""):
+        pytest.skip(reason)
     monkeypatch.setattr(Workspace, "fit", lambda *_: 1 / 0)  # only the trials are of interest
     with pytest.raises(ZeroDivisionError):
         konomi.train(log, name, metric=metric, trials=8, repeats=True, split="random:0.2")

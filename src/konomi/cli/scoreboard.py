@@ -35,14 +35,8 @@ def show(result: Result, train_command: str) -> None:
         for run in cohort.runs:
             for remark in _remarks(run, cohort):
                 say(remark, "dim", hanging=2)
-        ours = [run for run in cohort.runs if run.name in cohort.models]
-        if short := [run for run in ours if run.fallback_users > cohort.accounts["cold_users"]]:
-            most = count(max(run.fallback_users for run in short) - cohort.accounts["cold_users"], "user")
-            say(
-                f"The fallback filled in for up to {most} with history, under {series([run.name for run in short])}.",
-                "dim",
-                2,
-            )
+        if short := _short_lists(cohort):
+            say(f"Users with history whose lists the fallback had to fill: {series(short)}.", "dim", hanging=2)
         console.print()
         say(str(cohort.verdict), "bold")
     whose = f", the pick of cohort {result.deciding.name}," if len(result.cohorts) > 1 else ""
@@ -96,6 +90,13 @@ def _remarks(run: Run, cohort: CohortResult) -> list[str]:
     if run.failed_trials:
         remarks.append(f"{run.failed_trials} of {run.name}'s {run.trials} trials failed.")
     return remarks + [f"{run.name} {verb} {run.facts[verb]}." for verb in ("covers", "ignores") if verb in run.facts]
+
+
+def _short_lists(cohort: CohortResult) -> list[str]:
+    """For each of our models that ran short of items for a user in a hundred or more, for how many."""
+    cold, tested = cohort.accounts["cold_users"], cohort.accounts["tested_users"]
+    short = {run.name: run.fallback_users - cold for run in cohort.runs if run.name in cohort.models}
+    return [f"{users:,} under {name}" for name, users in short.items() if users > 0 and 100 * users >= tested]
 
 
 def _seconds(seconds: float) -> str:

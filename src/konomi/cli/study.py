@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,6 +14,8 @@ from konomi.progress import note
 from konomi.text import printable, score
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from konomi.experiments.study.result import Study
 
 _VARY = "history, users, share, or a setting such as ease.l2. Values may follow: history=5,10,20."
@@ -87,22 +89,31 @@ def _show(result: "Study") -> None:
     from rich.console import Console
     from rich.table import Table
 
+    from konomi.evaluation.metrics import Metric
     from konomi.models.base import as_text
 
     console, table = Console(markup=False, highlight=False, emoji=False), Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column(result.axis, justify="right")
     table.add_column("model", overflow="fold")
-    for title in (result.metric.title, "95% band"):
+    for title in (result.metric.title, "95% band", *(Metric.parse(name).title for name in result.other_metrics)):
         table.add_column(title, justify="right", no_wrap=True)
+    others = [_cells(each) for each in result.other_metrics.values()]
     largest = max(result.table["value"].drop_nulls())
     for point in result.table.drop_nulls("value").partition_by("x"):
-        for place, (x, model, value, low, high) in enumerate(
-            point.sort("value", descending=not result.metric.is_error).rows()
-        ):
+        best_first = point.sort("value", descending=not result.metric.is_error)
+        for place, (x, model, value, low, high) in enumerate(best_first.rows()):
             band = "" if low is None else f"{score(low, largest)} to {score(high, largest)}"
-            table.add_row("" if place else as_text(x), printable(model), score(value, largest), band)
+            rest = (cells.get((x, model), "") for cells in others)
+            table.add_row("" if place else as_text(x), printable(model), score(value, largest), band, *rest)
         table.add_section()
     wrapped = textwrap.TextWrapper(min(console.width, 100), break_on_hyphens=False).fill
     console.print(wrapped(printable(" ".join(result.protocol))), style="dim", soft_wrap=True)
     console.print(table)
     console.print("\n".join(map(wrapped, printable(result.verdict).splitlines())), style="bold", soft_wrap=True)
+
+
+def _cells(table: "pl.DataFrame") -> dict[tuple[Any, str], str]:
+    """One metric's values as text, by point and model."""
+    rows = table.drop_nulls("value").select("x", "model", "value").rows()
+    largest = max((value for *_, value in rows), default=0)
+    return {(x, model): score(value, largest) for x, model, value in rows}

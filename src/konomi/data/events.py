@@ -93,3 +93,11 @@ class Events(NamedTuple):
 
     def _at(self, indptr: np.ndarray, places: np.ndarray | slice) -> "Events":
         return Events(indptr, *(None if column is None else column[places] for column in self[1:]))  # type: ignore[arg-type]
+
+
+def repeated(users: np.ndarray, items: np.ndarray, times: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Per event: its user had that item at an earlier time. `shape` is users x items."""
+    # Merging keeps each pair's latest time, which of the negated times is its first.
+    pairs, negated = merge(users, items, np.ones(len(items), np.float32), -times, shape, add=False)
+    assert negated is not None
+    return times > -negated[pairs.find(users, items)]

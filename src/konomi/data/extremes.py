@@ -13,7 +13,14 @@ def usual_scale(users: np.ndarray, ratings: np.ndarray) -> tuple[float, float]:
     A rare lowest step is common on real scales (0 of 10, half a star), so there is more slack below than above.
     """
     low, high = _usual_range(users, ratings, 500, (0.15, 0.05))
+    if low == high:  # one value is no scale
+        low, high = ratings.min(), ratings.max()
     return float(str(low)), float(str(high))  # str: float32's 0.1 stays 0.1
+
+
+def usual_count(users: np.ndarray, counts: np.ndarray) -> float:
+    """The largest count, leaving out those that only a user in 500 reaches."""
+    return float(_usual_range(users, counts, 500, (0, 0))[1])
 
 
 def usual_times(users: np.ndarray, times: np.ndarray) -> tuple[int, int]:
@@ -27,6 +34,14 @@ def stray_times(users: np.ndarray, times: np.ndarray) -> np.ndarray:
     first, last = usual_times(users, times)
     reach = (last - first) // 2
     return (times < first - reach) | (times > last + reach)
+
+
+def start_together(users: np.ndarray, times: np.ndarray) -> bool:
+    """Whether half of the users or more have the same first time, as where each history is numbered from 1."""
+    firsts = np.full(users.max() + 1, times.max())
+    np.minimum.at(firsts, users, times)
+    firsts = firsts[np.bincount(users) > 0]
+    return bool(2 * np.unique(firsts, return_counts=True)[1].max() >= len(firsts))
 
 
 def crawlers(users: np.ndarray) -> np.ndarray:
@@ -50,9 +65,9 @@ def frequent(users: np.ndarray, items: np.ndarray, min_rows: tuple[int, int]) ->
 
 
 def _usual_range(users: np.ndarray, values: np.ndarray, one_in: int, slack: tuple[float, float]) -> tuple:
-    """The range that is left when the most extreme users are set aside, widened by whatever lies within `slack` of it.
+    """The range of the values, without the most extreme of every `one_in` users at each end (three at least).
 
-    `slack` is a share of that range, below and above.
+    Their values still count if they are within `slack` of that range: a share of its length, below and above.
     """
     least, most = values.min(), values.max()
     lowest, highest = np.full(users.max() + 1, most), np.full(users.max() + 1, least)
@@ -63,8 +78,6 @@ def _usual_range(users: np.ndarray, values: np.ndarray, one_in: int, slack: tupl
         return least, most
     aside = max(3, int(present.sum()) // one_in)
     low, high = np.sort(lowest[present])[aside], np.sort(highest[present])[-1 - aside]
-    if low == high:
-        return least, most
     span = float(high) - float(low)
     floor, ceiling = float(low) - slack[0] * span, float(high) + slack[1] * span
     return lowest[lowest >= floor].min(), highest[highest <= ceiling].max()

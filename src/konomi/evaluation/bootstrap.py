@@ -1,7 +1,7 @@
 """95% intervals, by resampling users."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -64,14 +64,20 @@ class Resampled:
 
 
 def resample(scores: list[UserMetric], metric: Metric, seed: int, among: np.ndarray | None = None) -> Resampled:
-    """`scores` share their weights. `among` marks the users to cover; at least one of them must be judged."""
-    rng = np.random.default_rng(seed)
-    users = rng.permutation(np.flatnonzero((scores[0].weights > 0) & (True if among is None else among)))
+    """`scores` has one entry per model, all with the same weights. `among` marks some users, not all unjudged."""
+    judged = scores[0].weights > 0
+    users = np.random.default_rng(seed).permutation(np.flatnonzero(judged if among is None else judged & among))
     units = min(len(users), _BUNDLES)
     starts = np.arange(units) * len(users) // units
     sums = np.stack([np.add.reduceat(each.sums[users], starts) for each in scores], axis=1)
     weights = np.add.reduceat(scores[0].weights[users], starts)
-    picks = rng.integers(units, size=(_DRAWS, units)) + units * np.arange(_DRAWS)[:, None]
-    times = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.float64)
+    times = _times_drawn(_DRAWS, units, seed)
     draws = metric.finish(times @ sums / (times @ weights)[:, None])
     return Resampled(metric.finish(sums.sum(axis=0) / weights.sum()), draws, len(users))
+
+
+@lru_cache(maxsize=1)  # drawing is most of the cost, and successive metrics have the same users
+def _times_drawn(draws: int, units: int, seed: int) -> np.ndarray:
+    """resamples x units: how often each is in each."""
+    picks = np.random.default_rng([seed, 1]).integers(units, size=(draws, units)) + units * np.arange(draws)[:, None]
+    return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.float64)

@@ -22,7 +22,7 @@ _MOST_KEPT = 64
 
 @dataclass(frozen=True)
 class SplitKey:
-    """The rows to train on and to test on: cut by `question`, or with a given test set, only asked in its way."""
+    """The rows to train on and to test on. `question` cuts them, or says how to ask a given test set."""
 
     seed: int
     question: Split
@@ -33,7 +33,7 @@ class SplitKey:
 
 @dataclass(frozen=True)
 class ValidationKey:
-    """A cut of the rows that `outer` trains on, or of all rows; with a given validation set, that."""
+    """The given validation set, or else a cut of the rows that `outer` trains on (of all rows, if that is None)."""
 
     seed: int
     question: Split
@@ -84,13 +84,14 @@ class SplitCache:
 
     def _cut(self, key: Key) -> Fold:
         train, test = self._test_sides(key) if isinstance(key, SplitKey) else self._validation_sides(key)
-        return Fold.of(self.dataset, self._frequent(train), test, key.question, uncut=len(train))
+        return Fold.of(self.dataset, self._frequent(train), test, key.question, unfiltered_rows=len(train))
 
     def _test_sides(self, key: SplitKey, with_validation: bool = True) -> tuple[Interactions, Interactions]:
         dataset = self.dataset
         users = key.cohort.users(dataset.rows(None, DATA), key.seed)
         if dataset.has(TEST):
-            train, test = dataset.rows(users, DATA, VALIDATION if with_validation else DATA), dataset.rows(users, TEST)
+            roles = (DATA, VALIDATION) if with_validation else (DATA,)
+            train, test = dataset.rows(users, *roles), dataset.rows(users, TEST)
             if not len(test):
                 raise KonomiError(f"The test set has no rows for the cohort {key.cohort}. Choose a larger one.")
         else:
@@ -100,9 +101,9 @@ class SplitCache:
     def _validation_sides(self, key: ValidationKey) -> tuple[Interactions, Interactions]:
         dataset, outer = self.dataset, key.outer
         train, test = (dataset.rows(None, DATA), None) if outer is None else self._test_sides(outer, False)
+        if test is not None:
+            train = Fold.without_tags_on(train, test)
         if not dataset.has(VALIDATION):
-            if test is not None:
-                train = Fold.without_tags_on(train, test)
             return key.question.apply(train, key.seed + 1, repeats=dataset.repeats)
         users = None if outer is None else outer.cohort.users(dataset.rows(None, DATA), key.seed)
         given = dataset.rows(users, VALIDATION)

@@ -13,6 +13,7 @@ from konomi.models import Training
 from konomi.recommender import prepare
 
 DATA, VALIDATION, TEST = range(3)
+_STRAY_COUNT = 100  # times the largest usual count; hours played and quantities in the public logs stay within 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +48,14 @@ class Dataset:
                 f"{text.count(len(outsized), 'user')} with {len(crawlers):,} rows, far more than anyone else, "
                 f"{'is' if len(outsized) == 1 else 'are'} left out of learning and testing."
             )
+        scale = data.scale
+        if log.kind == "events" and (capped := _capped(log)):
+            log, note = capped
+            scale, notes = log.scale, [*notes, note]
         if repeats is None:
             repeats, why = questions.usual_repeats(log if roles is None else log.take(roles == DATA))
             notes += [why] if why else []
-        return cls(log, roles, crawlers, data.scale, data.liked(liked), bool(repeats), tuple(notes))
+        return cls(log, roles, crawlers, scale, data.liked(liked), bool(repeats), tuple(notes))
 
     def has(self, role: int) -> bool:
         return role == DATA if self.roles is None else bool((self.roles == role).any())
@@ -71,3 +76,16 @@ class Dataset:
     def training(self, rows: Interactions) -> Training:
         """`rows` must be compact."""
         return prepare.training(rows, self.scale, self.liked, self.repeats)
+
+
+def _capped(log: Interactions) -> tuple[Interactions, str] | None:
+    """The log with any stray counts lowered to the largest usual one, and a sentence that says so."""
+    if log.values.max() <= _STRAY_COUNT * log.values.min():
+        return None
+    usual = max([extremes.usual_count(log.users, log.values), *log.event_weights.values()])
+    stray = log.values > _STRAY_COUNT * usual
+    if not (strays := int(stray.sum())):
+        return None
+    note = f"{text.count(strays, 'count')} of up to {log.values.max():,.0f}, far above all others, "
+    note += f"{'is' if strays == 1 else 'are'} taken as {usual:,.6g}."
+    return replace(log, values=np.where(stray, np.float32(usual), log.values)), note

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from konomi.data import ids
-from konomi.data.events import Events
+from konomi.data.events import Events, repeated
 from konomi.data.interactions import Interactions
 from konomi.evaluation.dataset import Dataset
 from konomi.evaluation.splits import Split
@@ -38,16 +38,17 @@ class Fold:
     users: np.ndarray  # the row of each in training, or -1
     item_ids: pl.Series
     owners: np.ndarray  # per query: its test user
-    asked: np.ndarray  # bool per query: it counts
+    asked: np.ndarray  # bool per query: it is put to the models
     test: Csr  # queries x items
     times: np.ndarray | None  # per test entry
     repeated: np.ndarray  # per test entry: the query's history has this item
     replay: Replay | None
-    rows: tuple[int, int]  # training rows before any filter, and test rows before repeated pairs were merged
+    held_out: Interactions  # the test rows as they came; users and items are positions in `user_ids` and `item_ids`
+    unfiltered_rows: int  # the training rows before --min-user-rows and --min-item-rows
 
     @classmethod
     def of(
-        cls, dataset: Dataset, train_log: Interactions, test_log: Interactions, question: Split, uncut: int
+        cls, dataset: Dataset, train_log: Interactions, test_log: Interactions, question: Split, unfiltered_rows: int
     ) -> "Fold":
         """Both logs have the same ids."""
         new_items = None
@@ -61,7 +62,7 @@ class Fold:
         unseen = columns < 0
         columns[unseen] = train.n_items + np.arange(np.count_nonzero(unseen))
         item_ids = pl.concat([log.item_ids, test_log.item_ids.filter(unseen)])
-        test_log = replace(test_log, items=columns[test_log.items])
+        test_log = replace(test_log, items=columns[test_log.items], item_ids=item_ids, item_names=None)
 
         users, replay = ids.positions(log.user_ids, test_log.user_ids), None
         if question.replay:
@@ -72,9 +73,9 @@ class Fold:
             shape, add = (len(users), len(item_ids)), log.kind == "events"
             test, times = merge(test_log.users, test_log.items, test_log.values, test_log.times, shape, add)
             owners, asked, again = np.arange(len(users)), np.ones(len(users), bool), np.zeros(len(test.data), bool)
-        repeated = again | (train.matrix.find(users[owners][test.rows], test.indices) >= 0)
+        again |= train.matrix.find(users[owners][test.rows], test.indices) >= 0
         sides = log, train, question, test_log.user_ids, users, item_ids
-        return cls(*sides, owners, asked, test, times, repeated, replay, (uncut, len(test_log)))
+        return cls(*sides, owners, asked, test, times, again, replay, test_log, unfiltered_rows)
 
     @staticmethod
     def without_tags_on(train: Interactions, test: Interactions) -> Interactions:
@@ -142,9 +143,9 @@ class Fold:
         return {
             "training_rows": self.train.n_rows,
             "training_rows_merged": len(self.log) - self.train.n_rows,
-            "training_rows_filtered": self.rows[0] - len(self.log),
+            "training_rows_filtered": self.unfiltered_rows - len(self.log),
             "test_rows": counted,
-            "test_rows_merged": self.rows[1] - len(self.test.data),
+            "test_rows_merged": len(self.held_out) - len(self.test.data),
             "test_rows_set_aside": len(self.test.data) - counted - unasked,
             "test_rows_with_nothing_before": unasked,
             "repeated_test_rows": int(self.repeated.sum()),
@@ -173,8 +174,6 @@ def _replayed(test: Events, n_items: int) -> tuple[Replay, Csr, np.ndarray]:
     assert test.times is not None
     rows, places = test.rows, np.arange(len(test.items))
     opened = np.maximum.accumulate(np.where(test._replace(sessions=None).basket_starts, places, 0))
-    pairs, negated = merge(rows, test.items, test.values, -test.times, (test.n_users, n_items), add=False)
-    assert negated is not None
-    again = test.times > -negated[pairs.find(rows, test.items)]
+    again = repeated(rows, test.items, test.times, (test.n_users, n_items))
     answers = Csr.of(np.ones(len(places), np.int32), test.items, test.values, n_items)
     return Replay(test, opened - test.indptr[rows]), answers, again

@@ -24,11 +24,12 @@ _QUERIES_AT_ONCE = 20_000
 
 @dataclass(frozen=True, eq=False)
 class GivenLists(System):
-    """Lists that were made elsewhere. Like a model's, they lose what the rules forbid, and a user with none gets the
-    fallback.
+    """Lists that were made elsewhere.
+
+    Like a model's, they lose what the rules forbid, and a user who has none gets the fallback.
     """
 
-    table: pl.DataFrame  # user_id, item_id, rank
+    table: pl.DataFrame  # user_id and item_id, each user's best first, with no pair twice
 
     def lists(self, fold: Fold, queries: np.ndarray, k: int, rules: Rules) -> Lists:
         given = self._by_user(fold)
@@ -44,6 +45,8 @@ class GivenLists(System):
         strange = self.table["item_id"].unique().sort()
         strange = strange.filter(ids.positions(fold.item_ids, strange) < 0)
         said = ["may have been made with the test rows, which cannot be checked for a file of lists"]
+        if fold.replay is not None:
+            said.append("gives a user the same list at each of their events")
         if missing := np.count_nonzero(lengths == 0):
             said.append(
                 f"has no list for {missing:,} of {text.count(len(tested), 'tested user')}, who get the fallback"
@@ -56,10 +59,8 @@ class GivenLists(System):
 
     def _by_user(self, fold: Fold) -> Csr:
         """test users x items, best first. An item that the log lacks is -1: it keeps its place, and is never a hit."""
-        table = self.table.sort("rank", maintain_order=True).unique(
-            ["user_id", "item_id"], keep="first", maintain_order=True
-        )
-        users, items = ids.positions(fold.user_ids, table["user_id"]), ids.positions(fold.item_ids, table["item_id"])
+        users = ids.positions(fold.user_ids, self.table["user_id"])
+        items = ids.positions(fold.item_ids, self.table["item_id"])
         indptr, order = group(users, len(fold.users), np.flatnonzero(users >= 0).astype(np.int32))
         return Csr(indptr, items[order], np.zeros(len(order), np.float32), len(fold.item_ids))
 
@@ -85,8 +86,10 @@ class GivenLists(System):
 
 @dataclass(frozen=True, eq=False)
 class Trained(System):
-    """A model that was trained on other rows than the fold's. It answers from the histories that it holds, and under
-    replay from the test events so far. What a user has in the fold stays out of their list all the same.
+    """A model that was trained on other rows than the fold's.
+
+    It answers from the histories that it holds, and under replay from the test events so far too. Where repeats are
+    forbidden, so is all that the user has in the fold, whether the model knows of it or not.
     """
 
     ranker: Ranker
@@ -132,16 +135,16 @@ class Trained(System):
         return bool(users and (ids.positions(self.item_ids, fold.item_ids) >= 0).any())
 
     def seen_test_rows(self, fold: Fold) -> int:
-        """How many test rows it holds: the same pair at that time or later; without times, a pair new to it."""
+        """How many test rows it holds, as far as its histories tell them from training rows of the same pair."""
+        test = fold.held_out
         users, items = ids.positions(self.user_ids, fold.user_ids), ids.positions(self.item_ids, fold.item_ids)
-        entries = self.everyone.matrix.find(users[fold.owners[fold.test.rows]], items[fold.test.indices])
-        if fold.times is None or self.everyone.times is None:
-            return int(np.count_nonzero((entries >= 0) & ~fold.repeated))
-        held = (entries >= 0) & (self.everyone.times[entries] >= fold.times)
-        trained = fold.train.matrix.find(fold.users[fold.owners[fold.test.rows]], fold.test.indices)
-        if fold.train.times is not None:  # a time that the training rows explain is no sign of a test row
-            held &= (trained < 0) | (self.everyone.times[entries] > fold.train.times[trained])
-        return int(np.count_nonzero(held))
+        held = self.everyone.matrix.find(users[test.users], items[test.items])
+        trained = fold.train.matrix.find(fold.users[test.users], test.items)
+        if test.times is None or fold.train.times is None or self.everyone.times is None:
+            return int(np.count_nonzero((held >= 0) & (trained < 0)))
+        latest = self.everyone.times[held]
+        unexplained = (trained < 0) | (latest > fold.train.times[trained])
+        return int(np.count_nonzero((held >= 0) & (latest >= test.times) & unexplained))
 
     def remarks(self, fold: Fold, k: int) -> list[str]:
         warm = fold.user_ids.filter(fold.users >= 0)

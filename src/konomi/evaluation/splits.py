@@ -26,12 +26,16 @@ _FORMS = {
 _QUESTIONS = {
     "time": "one cut for everybody, which measures later visits",
     "last": "each user's latest rows, which often means the current visit",
-    "leave-one-out": "each user's last row, whatever its rating, which measures the next item",
+    "leave-one-out": "each user's last row, which measures the next item",
     "last-basket": "each user's last basket, whole, which measures the next basket",
-    "new-items": "all rows of some items, and only those are ranked, which measures items that nobody has had yet",
+    "new-items": "all rows of some items, which measures items that nobody has had yet",
     "random": "rows at random, which measures filling in gaps",
     "folds": "rows at random, which measures filling in gaps",
 }
+NO_ORDER = (
+    "needs the rows' order, and this log has no times that give one. "
+    "Give --time-column or --order-column (row, if the file is in order)"
+)
 _IN_ORDER = ("time", "last", "leave-one-out", "last-basket")
 
 
@@ -120,10 +124,7 @@ class Split:
         if self.kind == "new-items":
             return self._new_items(log, seed)[log.items]
         if log.times is None:
-            raise KonomiError(
-                f"The split {self} needs the rows' order, and this log has no times. Give --time-column, or "
-                "--order-column (row, if the file is in order), or use random:0.2."
-            )
+            raise KonomiError(f"The split {self} {NO_ORDER}, or use random:0.2.")
         if self.kind == "time":
             return self._after_the_cut(log, log.times)
         if self.kind == "last":

@@ -9,6 +9,7 @@ from konomi.evaluation.bootstrap import Resampled
 from konomi.evaluation.metrics import FEWEST_USERS, Metric
 
 _SAFE_LOSS = 0.05
+_AS_TIMES = 5  # from this ratio on, "8 times better" is easier to take in than "700% better"
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,12 @@ def decide(
     warm: int,
     failed: bool = False,
 ) -> Verdict:
-    """`costs` holds each model's cost class. Of the users, `warm` have history: only they tell models apart.
+    """The verdict on the models in `names`.
 
-    `failed` says that some other model gave no result.
+    Args:
+        costs: Each model's cost class.
+        warm: How many of the users have history. Only they tell models apart.
+        failed: Some other model gave no result.
     """
     sign, base = metric.sign, names.index(baseline)
     order = sorted(range(len(names)), key=lambda at: (-sign * scores.values[at], at != base, costs[at]))
@@ -111,5 +115,7 @@ def _lift(
         words = "{} better (95% interval {} to {})".format(*amounts)
         return None if gain is None else (gain, None, None), words
     low, high = sorted(float(sign * (end - 1)) for end in ratio)
+    if gain + 1 >= _AS_TIMES:
+        return (gain, low, high), f"{gain + 1:,.1f} times better (95% interval {low + 1:,.1f} to {high + 1:,.1f})"
     digits = ".1%" if np.abs([low, high]).max() < 0.1 else ".0%"
     return (gain, low, high), f"{gain:{digits}} better (95% interval {low:{digits}} to {high:{digits}})"

@@ -68,7 +68,8 @@ def compare(
             "@k", or rmse or mae. By default "ndcg@10".
         liked: The lowest rating that counts as liked. By default, the top quarter of the scale.
         repeats: Whether lists may hold items that the user already has. By default, if the log often has repeats.
-        only, exclude, where: Rules for the lists that are tested, as `Recommender.recommend` takes them.
+        only, exclude, where, max_per, diversity: Rules for the lists that are tested, as `Recommender.recommend`
+            takes them.
         trials: Tuning trials per model; 0 takes the defaults. By default it follows the log's shape.
         budget: A cap in seconds on tuning. Results then depend on the machine's speed.
         seed: Fixes every random choice.
@@ -113,11 +114,10 @@ def compare(
 
 def _rules(options: Options, experiment: Experiment) -> RuleOptions:
     """The rules among the options, checked now and in a form that can be read more than once."""
-    rules = {name: value for name, value in options.items() if name in RuleOptions.__optional_keys__}
     rules = {
-        name: listed(value) if name in ("only", "exclude") else value
-        for name, value in rules.items()
-        if value is not None
+        name: listed(value) if name in ("only", "exclude") and not hasattr(value, "columns") else value
+        for name, value in options.items()
+        if name in RuleOptions.__optional_keys__ and value is not None
     }
     log = experiment.dataset.log
     Rules.of(Catalog(log.item_ids, log.item_names, log.item_attributes), cast(RuleOptions, rules))
@@ -185,7 +185,7 @@ def _conclude(
     costs = {run.name: COSTS.index(run.cost) for run in runs}
     verdict = board.verdict(costs, group.baseline, list(systems), failed=len(measured) < len(runs))
     verdict = verdict.adding(*(f"No result: {run.name} {run.problem}." for run in runs if run.problem))
-    verdict = verdict.adding(*(f"{run.name} {remark}." for run in runs if not run.problem for remark in run.remarks))
+    verdict = verdict.adding(*(_remarks(run) for run in runs if run.remarks and not run.problem))
 
     name, given = str(keys[0].cohort), experiment.config.test is not None
     first = {model: folds[0] for model, folds in measured.items()}
@@ -207,6 +207,12 @@ def _conclude(
         for each in (board.table(), board.segments(), board.user_scores())
     )
     return result, table, segments, users
+
+
+def _remarks(run: Run) -> str:
+    """As sentences that name the run once, since a spec can be long."""
+    first, *rest = run.remarks
+    return " ".join([f"{run.name} {first}.", *(f"It {remark}." for remark in rest)])
 
 
 def _run(name: str, folds: list[Outcome], measured: list[Measured]) -> Run:

@@ -79,8 +79,8 @@ class Config:
                 raise KonomiError(f"repeats must be True, False, or None to follow the log; got {repeats!r}.")
             repeats = repeats == "allow"
         effort, threads = Effort(options.get("trials"), options.get("budget")), machine.threads(options.get("threads"))
-        given = options.get("cluster"), validation, test
-        return cls(split, metrics, options.get("liked"), repeats, effort, int(seed), threads, *given)
+        liked, cluster = options.get("liked"), options.get("cluster")
+        return cls(split, metrics, liked, repeats, effort, int(seed), threads, cluster, validation, test)
 
     @property
     def metric(self) -> Metric:
@@ -101,6 +101,8 @@ class Experiment:
         _check(log, config)
         validation, test = (None if each is None else load_test(each, log) for each in (config.validation, config.test))
         dataset = Dataset.of(log, validation, test, config.liked, config.repeats)
+        if config.split.replay:
+            questions.check_replay(dataset.log)
         return cls(config, log, Workspace(SplitCache(dataset), config.threads))
 
     @property
@@ -118,9 +120,8 @@ class Experiment:
             return config.split, None
         if dataset.has(given):
             before = (DATA, VALIDATION) if given == TEST else (DATA,)
-            return questions.resembling(
-                dataset.rows(None, *before), dataset.rows(None, given), config.split.replay
-            ), None
+            train, test = dataset.rows(None, *before), dataset.rows(None, given)
+            return questions.resembling(train, test, config.split.replay), None
         log = dataset.rows(cohort.users(dataset.rows(None, DATA), config.seed), DATA)
         return questions.automatic(log, dataset.liked, config.seed, config.split.replay)
 

@@ -1,6 +1,7 @@
 """The parts of a result that are for reading: the protocol in words, sample users and the mapped items."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,12 @@ from konomi.recommender.rules import RuleOptions
 def question(experiment: Experiment, fold: Fold, why: str | None) -> list[str]:
     """What was asked, and what was settled about the log."""
     split, config = fold.question, experiment.config
-    said = [f"Split {split}{' with --replay' if split.replay else ''}: {split.question}."]
-    if config.test is not None:
-        said = [f"The test rows were given, and are taken as {split}{' with --replay' if split.replay else ''}: "]
-        said[0] += f"{split.question}."
+    if config.test is None:
+        said = [f"Split {split}{' with --replay' if split.replay else ''}: {split.question}."]
+    else:
+        said = [
+            f"The test rows were given{'. As under --replay,' if split.replay else ', and look like'} {split.question}."
+        ]
     if why:
         said.append(f"It was chosen because {why}.")
     if config.validation is not None:
@@ -37,35 +40,43 @@ def protocol(experiment: Experiment, fold: Fold, why: str | None, accounts: dict
     said, split = question(experiment, fold, why), fold.question
     if split.in_order and not split.replay and (gap := fold.gap()) is not None and gap >= 0:
         said.append(f"Test rows typically come {text.duration(gap)} after the user's history.")
+    return [*said, *_rows(fold, accounts), *_users(fold)]
 
-    merged = accounts["training_rows_merged"] + accounts["test_rows_merged"]
-    over = f", summed over {split.folds} folds" if split.folds > 1 else ""
-    said.append(f"{accounts['training_rows']:,} rows train and {accounts['test_rows']:,} test{over}.")
+
+def _rows(fold: Fold, accounts: dict[str, int]) -> Iterator[str]:
+    """Where the rows went."""
+    over = f", summed over {fold.question.folds} folds" if fold.question.folds > 1 else ""
+    yield f"{accounts['training_rows']:,} rows train and {accounts['test_rows']:,} test{over}."
+    if merged := accounts["training_rows_merged"] + accounts["test_rows_merged"]:
+        yield f"Those figures count a user and item once, which merges {text.count(merged, 'repeated row')}."
     if filtered := accounts["training_rows_filtered"]:
-        said.append(f"{text.count(filtered, 'row')} of users or items with too few training rows do not train.")
+        yield f"Training leaves out {text.count(filtered, 'row')} of users or items with too few training rows."
     if first := accounts["test_rows_with_nothing_before"]:
-        said.append(f"{text.count(first, 'test event')} with nothing before them only serve as history.")
-    if merged:
-        said.append(f"{text.count(merged, 'repeated row')} were merged within their side.")
+        yield f"A user's first events have nothing to go by, so {first:,} only serve as history."
     if aside := accounts["test_rows_set_aside"]:
         hint = " (--repeats counts them)" if often_repeats(fold) else ""
-        said.append(f"{text.count(aside, 'test row')} that the user already had were set aside{hint}.")
-    by_rating = fold.train.kind == "ratings" and split.kind != "leave-one-out"
-    liked = f"a test rating of {fold.train.liked:.3g} or more" if by_rating else "a test item"
-    accounts, opening = fold.accounts(), "In the first fold, lists" if over else "Lists"
-    said.append(f"{opening} are judged on the {text.count(accounts['tested_users'], 'user')} with {liked}")
-    said[-1] += f", {accounts['cold_users']:,} of them without history." if accounts["cold_users"] else "."
+        yield f"Testing leaves out {text.count(aside, 'row')} of items that the user already had{hint}."
+
+
+def _users(fold: Fold) -> Iterator[str]:
+    """Who is judged, and on what."""
+    accounts, split = fold.accounts(), fold.question
+    liked = "a test item"
+    if fold.train.kind == "ratings":
+        liked = "a test rating, however low"
+        if split.kind != "leave-one-out":
+            liked = f"a test rating of {fold.train.liked:.3g} or more"
+    opening = "In the first fold, lists" if split.folds > 1 else "Lists"
+    cold = f", {accounts['cold_users']:,} of them without history" if accounts["cold_users"] else ""
+    others = accounts["users_with_nothing_liked"] + accounts["untested_users"]
+    rest = f"; {text.count(others, 'other user')} had none" if others else ""
+    yield f"{opening} are judged on the {text.count(accounts['tested_users'], 'user')} with {liked}{cold}{rest}."
     if split.replay:
-        said.append("Means are over their events, and intervals resample the users.")
-    if left := accounts["users_with_nothing_liked"] + accounts["untested_users"]:
-        said.append(f"{text.count(left, 'other user')} had none.")
+        yield "Means are over events, and intervals resample users."
     if fold.candidates is not None:
-        said.append(f"Only the {text.count(int(fold.candidates.sum()), 'new item')} are ranked.")
-    elif unreachable := accounts["unreachable_test_rows"]:
-        said.append(
-            f"{unreachable / accounts['liked_test_rows']:.1%} of those test rows are of items with no training row."
-        )
-    return said
+        yield f"Only the {text.count(int(fold.candidates.sum()), 'new item')} are ranked."
+    elif (unreachable := accounts["unreachable_test_rows"] / max(accounts["liked_test_rows"], 1)) >= 0.001:
+        yield f"{unreachable:.1%} of their test rows are of items with no training row."
 
 
 def rules(options: RuleOptions) -> dict[str, Any]:

@@ -78,11 +78,14 @@ class Scoreboard:
         """On the same users as the table, so that a model has one score. `outside` names the systems not ours."""
         main = self._scores(self.metric)
         names, judged = list(main), main[baseline].weights > 0
-        scores, warm = (
-            resample(list(main.values()), self.metric, self.seed),
-            int((judged & (self.users.history > 0)).sum()),
-        )
-        found = decide(names, [costs[name] for name in names], baseline, scores, self.metric, warm, failed)
+        scores = resample(list(main.values()), self.metric, self.seed)
+        warm = int((judged & (self.users.history > 0)).sum())
+        # `popular` always takes part, so under an error metric its lack of a score is no news.
+        unscored = [name for name in self.measured if name not in main and name != "popular"]
+        classes = [costs[name] for name in names]
+        found = decide(names, classes, baseline, scores, self.metric, warm, failed or bool(unscored))
+        if unscored:
+            found = found.adding(f"{text.series(unscored)} estimate{'' if unscored[1:] else 's'} no ratings.")
 
         if theirs := [name for name in outside if name in names]:
             ours = [at for at, name in enumerate(names) if name not in outside]
@@ -91,20 +94,21 @@ class Scoreboard:
                 found = found.adding(*(against(names, best, name, scores, self.metric) for name in theirs))
             found = replace(found, to_train=best if found.pick in outside else None)
         if cold := int(judged.sum()) - warm:
-            who = text.count(cold, "user")
-            found = found.adding(
-                f"The scores include {who} with no history, for whom every model gives the same answer."
-            )
+            found = found.adding(f"The scores include {text.count(cold, 'user')} with no history.")
+        return found.adding(*self._leaders_by_view(main, baseline))
+
+    def _leaders_by_view(self, main: Scores, baseline: str) -> Iterator[str]:
+        """Who leads on new items and on reorders, where those were scored apart."""
         for view in VIEWS:
             seen = self._view(view)
             is_main = all(np.array_equal(seen[name].sums, main[name].sums) for name in seen)
-            if not is_main and (scores_in_view := self._resampled(seen, self.metric, None)):
-                values, names = scores_in_view.values, list(seen)
+            if not is_main and (scores := self._resampled(seen, self.metric, None)):
+                values, names = scores.values, list(seen)
                 top, base = (text.score(each, values.max()) for each in (values.max(), values[names.index(baseline)]))
                 leader = names[int(values.argmax())]
                 beside = "" if leader == baseline else f"; {baseline} {base}"
-                found = found.adding(f"On {view} alone, {leader} scores highest ({top}{beside}).")
-        return found
+                which = "items new to the user" if view == "new items" else view
+                yield f"On {which} alone, {leader} scores highest ({top}{beside})."
 
     def _scores(self, metric: Metric) -> Scores:
         return self._pooled(lambda each: each.scores, str(metric), not metric.is_error)

@@ -30,5 +30,9 @@ class Study:
         return plain | {"metric": str(self.metric), "table": self.table.to_dicts(), "other_metrics": others}
 
     def __repr__(self) -> str:
+        tables = {self.metric: self.table} | {Metric.parse(name): each for name, each in self.other_metrics.items()}
         with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=4, tbl_hide_dataframe_shape=True):
-            return f"{self.verdict}\n\n{self.metric.title}\n{self.table.pivot('x', index='model', values='value')}"
+            shown = [
+                f"{metric.title}\n{each.pivot('x', index='model', values='value')}" for metric, each in tables.items()
+            ]
+        return "\n\n".join([self.verdict, *shown])

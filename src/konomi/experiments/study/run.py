@@ -141,11 +141,10 @@ def _check(samples: Any, models: list[Any], metrics: tuple[Metric, ...]) -> None
 
 def _usual(fold: Fold, metric: Metric) -> list[Candidate]:
     suited = lineup.suited(fold.train, metric, fold.question)
-    return (
-        suited
-        if fold.question.kind == "new-items"
-        else [each for each in suited if each.label in _USUAL[metric.is_error]]
-    )
+    if fold.question.kind == "new-items":
+        return suited
+    usual = _USUAL[metric.is_error] + (("next-item",) if fold.question.replay else ())
+    return [each for each in suited if each.label in usual]
 
 
 def _with_owners(axis: Variable, candidates: list[Candidate]) -> tuple[list[Candidate], dict[str, Any]]:
@@ -260,6 +259,7 @@ def _tables(curves: Curves, axis: Variable, names: list[str], user_ids: pl.Serie
     rows = [(xs[at[0]], names[at[1]], float(value), *curves.band(at)) for at, value in np.ndenumerate(curves.values)]
     table = pl.DataFrame(rows, ["x", "model", "value", "low", "high"], orient="row")
     table = table.with_columns(pl.col("value", "low", "high").fill_nan(None))
-    scores = metric.finish(curves.sums.sum(axis=2) / curves.weights.sum(axis=0)).ravel()
+    weights = curves.weights.sum(axis=0)
+    scores = metric.finish(curves.sums.sum(axis=2) / np.where(weights > 0, weights, np.nan)).ravel()
     users = table.select("x", "model").join(user_ids.to_frame("user_id"), how="cross", maintain_order="left_right")
     return table, users.with_columns(pl.Series(str(metric), scores, pl.Float32).fill_nan(None))
