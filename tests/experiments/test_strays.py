@@ -11,7 +11,6 @@ from polars import col
 from shipped import SPECS, brief
 
 import konomi
-from konomi.data import extremes
 
 YEAR_2099, YEAR_1971 = 4_070_908_800, 31_536_000
 MADE = konomi.generate(150, 60, 3000)
@@ -168,8 +167,7 @@ def test_one_other_time_puts_no_order_into_a_log_that_has_none(kind):
 
 def test_one_stray_position_does_not_hide_that_each_history_is_numbered_afresh():
     dirty = changed("position", 0)(made_up.positions(made_up.visits()), np.random.default_rng(0))
-    assert extremes.start_together(dirty["user_id"].to_numpy(), dirty["position"].to_numpy())
-    assert not extremes.start_together(MADE.users, MADE.times)
+    assert konomi.compare(konomi.load(dirty, order_column="position"), ["popular"]).cohorts[0].split == "leave-one-out"
 
 
 def test_a_stray_time_in_a_given_test_set_leaves_the_question_as_it_was():

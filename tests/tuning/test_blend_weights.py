@@ -35,11 +35,11 @@ def test_rating_weights_favour_the_member_that_misses_less():
 
 
 @pytest.mark.parametrize(("metric", "sign"), [("ndcg", 1), ("mae", -1)])
-@pytest.mark.parametrize(("lead", "kept"), [(0.02, True), (-0.005, True), (-0.02, False)])
-def test_a_blend_is_dropped_where_it_trails_by_more_than_a_standard_error(metric, sign, lead, kept):
+@pytest.mark.parametrize("lead", [0.02, -0.005, -0.02])
+def test_a_blends_lead_is_counted_in_standard_errors(metric, sign, lead):
     noise = np.resize([0.1, -0.1], 100)  # a standard error of 0.01
     blend, single = (
         Tuned(Popular(), scores=UserMetric(sums, np.ones(100)))
         for sums in (0.5 + sign * lead + noise, np.full(100, 0.5))
     )
-    assert blending._holds_its_own(blend, single, Metric(metric)) == kept
+    assert blending._lead(blend, single, Metric(metric)) == pytest.approx(lead / 0.01)

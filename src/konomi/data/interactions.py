@@ -80,10 +80,10 @@ class Interactions:
         """Whether different users' times compare. Positions that start afresh for each user do not."""
         if self.times is None:
             return False
-        first = self.times.min()
-        if self.clock and abs(first) > DAY:  # a count that was read as a time falls on the first day of 1970
+        # A position that was read as a time falls on the first day of 1970.
+        if self.clock and abs(self.times.min()) > DAY:
             return True
-        return 2 * len(np.unique(self.users[self.times == first])) < int(np.count_nonzero(np.bincount(self.users)))
+        return not extremes.start_together(self.users, self.times)
 
     def liked(self, given: float | None = None) -> float:
         """The lowest value that counts as liked: by default the top quarter of the scale, and every event."""
