@@ -110,10 +110,10 @@ def check_score(old: Recommender, new: Recommender, fold: Fold, metric: Metric, 
     error = np.sqrt((spread**2).sum()) / before.weights.sum()
     was, now = (float(metric.finish(np.array(each.mean))) for each in (before, after))
     found = (
-        f"on {text.count(fold.rows[1], 'row')} that neither had seen, the new model's {metric.title} is "
+        f"on {text.count(len(fold.held_out), 'row')} that neither had seen, the new model's {metric.title} is "
         f"{text.score(now, max(now, was))} and the old one's {text.score(was, max(now, was))}"
     )
     if lead < -error:
         raise NotBetter(f"Kept {path}: {found}. {_ANYWAY}")
     note(f"Replacing {path}: {found}{', which is the same within noise' if lead < error else ''}.")
-    return {"metric": str(metric), "old": was, "new": now, "rows": fold.rows[1], "users": int(judged.sum())}
+    return {"metric": str(metric), "old": was, "new": now, "rows": len(fold.held_out), "users": int(judged.sum())}
