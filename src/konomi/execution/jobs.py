@@ -73,10 +73,10 @@ class Workspace:
 
         def fitted(member: Model) -> Scorer | None:
             kept = fits.get(member.name)
-            if kept is None or not kept.model.same_as(member, train):
+            if kept is None or (scorer := member.reused(kept.model, kept.scorer, train)) is None:
                 return None
             earlier.append(kept.seconds)
-            return kept.scorer
+            return scorer
 
         self._check(model, train)
         context = Context(
@@ -86,8 +86,10 @@ class Workspace:
             arrays if isinstance(key, ValidationKey) else None,  # only trials share arrays, which costs a copy
             fitted,
         )
+        # A `step` may judge a fit part of the way through, which those that have scoring settings never offer.
+        reusable = step is None or model.scoring_settings
         with pool.serial_blas():
-            scorer = (None if step else fitted(model)) or model.fit(train, context)  # a `step` may end the fit early
+            scorer = (fitted(model) if reusable else None) or model.fit(train, context)
         if not isinstance(scorer, Scorer):
             raise KonomiError(f"returned {type(scorer).__name__} from fit; return a Scorer, such as Chart or Factors")
         system = Fitted(Ranker.of(model, train, scorer), self.threads, self.step)

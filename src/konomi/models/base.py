@@ -58,6 +58,8 @@ class Model(BaseModel):
     name: ClassVar[str]
     kinds: ClassVar[tuple[str, ...]] = ("ratings", "events")
     cost: ClassVar[Cost] = "light"  # to train and to serve; the verdict offers a cheaper class where that is safe
+    # Settings that `fit` only hands on to the scorer's fields of the same name, so that a change needs no new fit.
+    scoring_settings: ClassVar[tuple[str, ...]] = ()
 
     min_item_count: int | None = setting(
         None,
@@ -161,6 +163,15 @@ class Model(BaseModel):
     def same_as(self, other: "Model", train: Training) -> bool:
         """Whether both would learn the same from these rows, however their settings were written."""
         return type(self) is type(other) and dict(self.resolved(train)) == dict(other.resolved(train))
+
+    def reused(self, other: "Model", scorer: Scorer, train: Training) -> Scorer | None:
+        """What `fit` would give, made from the `scorer` of another fit to these rows; None if that cannot be done."""
+        if self.same_as(other, train):
+            return scorer
+        mine = {key: getattr(self, key) for key in self.scoring_settings}
+        if mine and type(self) is type(other) and self.same_as(other.with_settings(**mine), train):
+            return replace(scorer, **mine)
+        return None
 
     def companions(self, train: Training) -> "list[Model]":
         """Variants that see the log differently enough to be worth a place beside this one in a blend."""

@@ -27,6 +27,8 @@ class Content(Model):
     better of the two for new items.
     """
 
+    scoring_settings = ("recency",)
+
     input: Sets = None
     recency: Recency = None
 

@@ -20,6 +20,7 @@ class EASE(Model):
     """
 
     cost = "heavy"
+    scoring_settings = ("recency",)
 
     input: Sets = None
     l2: Annotated[float | None, Search(20, 10_000)] = setting(

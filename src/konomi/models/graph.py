@@ -23,6 +23,8 @@ class Graph(Model):
     other than 1 first multiplies each user's row by Du^(1 - alpha).
     """
 
+    scoring_settings = ("recency",)
+
     input: Sets = None
     k: int = setting(300, "The number of weights kept per item.", ge=1, le=1_000_000)
     alpha: Annotated[float, Search(0.4, 1.3)] = setting(1, "The power of the penalty on long histories.", ge=0, le=4)

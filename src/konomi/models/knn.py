@@ -120,6 +120,7 @@ class ItemKNN(_Knn):
     """
 
     name = "item-knn"
+    scoring_settings = ("recency",)
 
     def work(self, train: Training) -> float:
         if self.estimates(train):

@@ -24,6 +24,7 @@ class NextItem(Model):
     """
 
     name = "next-item"
+    scoring_settings = ("recency",)
 
     recency: Annotated[Recency, Search(1.5, 40, early=True)] = 4
     lag: Annotated[float, Search(2, 30)] = setting(

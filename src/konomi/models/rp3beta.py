@@ -18,6 +18,8 @@ class RP3Beta(Model):
     (Paudel et al. 2016).
     """
 
+    scoring_settings = ("recency",)
+
     input: Sets = None
     k: Annotated[int, Search(30, 600)] = setting(200, "The number of weights kept per item.", ge=1, le=1_000_000)
     alpha: Annotated[float, Search(0.2, 1.2)] = setting(0.6, "The power on each step's probability.", ge=0, le=4)

@@ -13,11 +13,11 @@ from konomi.execution.jobs import Executor, Job, Workspace, failure
 from konomi.models import REGISTRY
 from konomi.models.blend import Blend
 from konomi.tuning import linear_blend, second_stage
+from konomi.tuning.scouting import CHARTS
 from konomi.tuning.search import Tuned
 from konomi.tuning.validation import Validation
 
 _AMPLE_QUERIES = 10_000  # trees from this many, if clearly ahead of every member, beat the weights on each log tried
-_CHARTS = "popular", "trending", "random"  # a blend has its own measures of popularity and trend
 
 
 def combine(
@@ -35,7 +35,8 @@ def combine(
 
     train, chosen = executor.cache.training(validation.key), judged
     if not (metric.is_error or given):
-        chosen = [each for each in judged if each.model.name not in _CHARTS] or judged[:1]
+        # A blend has its own measures of popularity and trend.
+        chosen = [each for each in judged if each.model.name not in CHARTS and not each.hopeless] or judged[:1]
     members = [each.model for each in chosen]
     if not (metric.is_error or given):
         members += [each for member in members for each in member.companions(train)]

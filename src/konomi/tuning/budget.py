@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from konomi.errors import KonomiError
 from konomi.models import Model, Search, Training
+from konomi.models.scorers.index import is_wide
 from konomi.tuning.validation import Validation
 
 MOST_TRIALS = 24
 BATCH = 4
+_INDEXED = 25_000  # a list from a wide catalogue takes about as long as scoring this many items
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Budget:
         return min(self.trials - len(tried), max(2, int(min(left / self._trial_work(start), BATCH))))
 
     def _trial_work(self, model: Model) -> float:
-        return model.work(self.train) + 15e6 + self.queries * (15_000 + 8 * self.train.n_items)
+        scored = _INDEXED if is_wide(self.train.n_items) else self.train.n_items
+        return model.work(self.train) + 15e6 + self.queries * (15_000 + 8 * scored)
 
 
 def allowance(train: Training) -> float:

@@ -1,9 +1,10 @@
-"""Whether a costly model is worth running, judged by how cheap models of its kind did."""
+"""Whether a costly model is worth running, judged by how cheap models did."""
 
 from functools import cache
 
 from konomi import progress, text
 from konomi.models import Training
+from konomi.models.ials import IALS
 from konomi.models.sasrec import SASRec
 from konomi.models.torch import missing_pytorch
 from konomi.tuning.budget import Effort
@@ -11,6 +12,9 @@ from konomi.tuning.lineup import Candidate
 from konomi.tuning.search import Tuned
 
 _NEAR = 0.72  # of the best score so far. A costly model seldom gains more on its scouts than would close that gap.
+CHARTS = "popular", "trending", "random"
+LARGE = 1_500_000  # rows, from which tuning a hopeless model wastes a noticeable time
+_HOPELESS = 0.4  # of the best chart's score. Where a log is dense enough for a model at all, it is well above a chart.
 
 
 def briefed(candidate: Candidate, done: dict[str, Tuned], train: Training, effort: Effort) -> Candidate | None:
@@ -23,8 +27,8 @@ def briefed(candidate: Candidate, done: dict[str, Tuned], train: Training, effor
     if isinstance(model, SASRec):
         wanted = promising and effort.trials != 0 and effort.budget is None
         return candidate if wanted and _announced(model, train) else None
-    if scout is None:
-        return candidate
+    if scout is None or (isinstance(model, IALS) and (scout.gain or 0) < _best_chart(done)):
+        return candidate  # factors can pool what is too sparse for any neighbours
     if not promising:
         _say_once(f"{model.name} is left out: it is slow on this many items, and {scout.model.name} trails by far.")
         return None
@@ -32,6 +36,15 @@ def briefed(candidate: Candidate, done: dict[str, Tuned], train: Training, effor
     if recency and "recency" in type(model).model_fields:
         return candidate._replace(model=model.with_settings(recency=recency))
     return candidate
+
+
+def floor(done: dict[str, Tuned]) -> float:
+    """The gain below which a model is hopeless."""
+    return _HOPELESS * _best_chart(done)
+
+
+def _best_chart(done: dict[str, Tuned]) -> float:
+    return max((each.gain or 0 for each in done.values() if each.model.name in CHARTS), default=0)
 
 
 def _announced(model: SASRec, train: Training) -> bool:

@@ -66,6 +66,8 @@ def select(
             [result] = executor.map([final(key, tuned.model)], "testing")
         return Outcome(key, label, tuned, None if tuned.gain is None else validation(at), result)
 
+    floors: dict[int, float] = {}
+
     def single(at: int, each: Candidate) -> Outcome:
         assert each.model
         tuned, mine = Tuned(each.model), effort if each.tune else replace(effort, trials=0)
@@ -74,7 +76,7 @@ def select(
             if (found := validation(at)) is None:
                 tuned = Tuned(each.model, remark=_NO_VALIDATION if to_tune else None)
             elif not each.model.unsuited(executor.cache.training(found.key)):
-                tuned = tune(executor, each.model, found, mine, seconds)
+                tuned = tune(executor, each.model, found, mine, seconds, floors.get(at))
         return finish(at, each.label, tuned)
 
     done: list[dict[str, Tuned]] = [{} for _ in selections]
@@ -88,7 +90,11 @@ def select(
     def briefed(at: int, each: Candidate) -> Candidate | None:
         return scouting.briefed(each, done[at], executor.cache.training(selections[at].key), effort)
 
-    yield from run([(at, each) for at, each in entered if not each.scouts])
+    # On a large log the charts go first, to set a floor for the others.
+    if effort.trials is None and not metric.is_error and len(executor.cache.dataset.log) > scouting.LARGE:
+        yield from run([(at, each) for at, each in entered if each.label in scouting.CHARTS])
+        floors |= {at: scouting.floor(charts) for at, charts in enumerate(done)}
+    yield from run([(at, each) for at, each in entered if not each.scouts and each.label not in done[at]])
     yield from run([(at, found) for at, each in entered if each.scouts and (found := briefed(at, each))])
 
     def together(at: int, blend: Candidate) -> Outcome:

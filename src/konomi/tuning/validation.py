@@ -12,8 +12,10 @@ from konomi.evaluation.folds import Fold
 from konomi.evaluation.metrics import Metric
 from konomi.evaluation.splits import Split
 from konomi.execution.jobs import Workspace
+from konomi.models.scorers.index import is_wide
 
 _ENOUGH_QUERIES = 20
+_WIDE_SAMPLE = 10_000  # on a wide catalogue hits are rare, and a list costs no more than on a narrow one
 
 
 class Validation(NamedTuple):
@@ -42,7 +44,7 @@ class Validation(NamedTuple):
                 continue
             available = len(_judged(fold, metric))
             if available > (best.available if best else 1):
-                best = cls(key, metric, available, min(available, int(np.clip(4e7 / fold.train.n_items, 2000, 5000))))
+                best = cls(key, metric, available, min(available, _sample(fold.train.n_items)))
             if available >= _ENOUGH_QUERIES:
                 break
         return best
@@ -52,6 +54,10 @@ class Validation(NamedTuple):
         fold = workspace.cache.fold(self.key)
         drawn = np.random.default_rng(self.key.seed).permutation(_judged(fold, self.metric))
         return fold.among(drawn[: most or self.sampled])
+
+
+def _sample(n_items: int) -> int:
+    return _WIDE_SAMPLE if is_wide(n_items) else int(np.clip(4e7 / n_items, 2000, 5000))
 
 
 def _judged(fold: Fold, metric: Metric) -> np.ndarray:
