@@ -34,6 +34,7 @@ docs: .venv/.base
 
 bench: .venv/.dev .venv-peers/.ready
 	$(RUN)/python benchmarks/speed.py
+	$(RUN)/python benchmarks/million.py
 
 accuracy: .venv/.dev .venv-peers/.ready
 	$(RUN)/python benchmarks/accuracy.py
