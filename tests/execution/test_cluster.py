@@ -9,14 +9,19 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 
+import made_up
+import numpy as np
 import psutil
 import pytest
 from made_up import Fatal, Greedy, Power, Waiting, environment, runs, until
 from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 import konomi
 from konomi import KonomiError
+from konomi.cli import app
 from konomi.evaluation.cache import SplitKey
 from konomi.evaluation.metrics import Metric
 from konomi.evaluation.splits import Split
@@ -27,6 +32,7 @@ from konomi.experiments.measure import Measures, fit_and_measure
 distributed = pytest.importorskip("distributed")
 
 LOG = konomi.generate(300, 80, 6000)
+EVENTS = konomi.generate(700, 80, 6000, kind="events")
 posix = pytest.mark.skipif(os.name != "posix", reason="sends signals")
 
 
@@ -105,6 +111,36 @@ def test_training_takes_a_client_and_leaves_it_open(site):
     ask = partial(konomi.train, LOG, "mf", metric="rmse", trials=5)
     assert_frame_equal(ask(cluster=site.client).recommend(), ask().recommend())
     assert site.client.status == "running"
+
+
+def test_replayed_sessions_and_a_transformer_give_the_results_of_this_machine(site):
+    models = ["session-knn", "next-item", *(["sasrec:epochs=2,factors=8"] if find_spec("torch") else [])]
+    ask = partial(konomi.compare, EVENTS, models, split="time:0.2", replay=True, trials=3)
+    assert_same(ask(cluster=site.client), ask(threads=1))
+
+
+def test_a_blend_grows_the_trees_of_this_machine(site):
+    rng = np.random.default_rng(0)
+    items = rng.integers(300, size=(2000, 6))
+    items[:, 2:] = np.where(items[:, :1] % 2, np.tile(items[:, :2], 2), items[:, 2:])  # no weighted sum can say this
+    log = made_up.log(np.repeat(np.arange(2000), 6), items.ravel(), seconds=np.arange(items.size))
+    ask = partial(
+        konomi.train, log, "blend:members=[item-knn:k=30|next-item:k=30]", split="leave-one-out", repeats=True
+    )
+    ours = ask(cluster=site.client)
+    assert ours.info["trees"] > 0
+    assert_frame_equal(ours.recommend(), ask(threads=1).recommend(), check_exact=True)
+
+
+@pytest.mark.parametrize("options", [[], ["--explain", "--where", "genres=Comedy", "--diversity", "0.3"]])
+def test_everyones_lists_equal_those_of_this_machine(site, tmp_path, monkeypatch, options):
+    monkeypatch.setattr("konomi.execution.lists._USERS_PER_JOB", 1)
+    konomi.train(EVENTS, "ials:factors=8,epochs=2").save(file := tmp_path / "model.konomi")
+    for name, where in [("here.csv", []), ("there.csv", ["--cluster", site.address])]:
+        arguments = ["recommend", str(file), "--all", "--out", str(tmp_path / name), *options, *where]
+        assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+    assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
+    until(site.is_clean)
 
 
 def test_a_study_equals_the_one_on_this_machine(site):

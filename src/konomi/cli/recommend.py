@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,7 +11,7 @@ import typer
 
 from konomi import progress
 from konomi.cli import options, output, rules
-from konomi.errors import KonomiError
+from konomi.errors import KonomiError, to_install
 from konomi.text import count
 
 if TYPE_CHECKING:
@@ -50,6 +52,7 @@ def recommend(
     explain: Annotated[bool, typer.Option("--explain", help="Name the history items behind each one.")] = False,
     encoding: rules.Encoding = None,
     threads: options.Threads = None,
+    cluster: options.Cluster = None,
     out: output.Out = None,
     force: options.Force = False,
     as_json: options.Json = False,
@@ -57,6 +60,10 @@ def recommend(
     """List the best items for known users, for someone new, for a cart, or for everyone."""
     if (everyone and (user or history)) or not (everyone or user or history or cart):
         raise KonomiError("Say whom the lists are for: --user ID, --history ITEM or --cart ITEM, or else --all.")
+    if cluster is not None and not everyone:
+        raise KonomiError("--cluster spreads everyone's lists over workers. Add --all, or leave it out.")
+    if cluster is not None and not find_spec("distributed"):
+        raise KonomiError(f"A cluster needs Dask; {to_install('cluster')}.")
     typed = rules.Typed(only, exclude, where, max_per, diversity)
     output.check_text([*(user or []), *(history or []), *(cart or [])])
     output.check_out(out, [file, *typed.files, *(history or [])], as_json, force)
@@ -66,7 +73,12 @@ def recommend(
         instead = f"The {'cart' if cart else 'history'} alone decides the list"
         instead = instead if history or cart else "Popular items stand in"
         progress.note(f"The model has not seen {count(len(strangers), 'user')}, such as {strangers[0]!r}. {instead}.")
-    frames = model.batches(
+    batches = model.batches
+    if cluster is not None:
+        from konomi.execution import lists
+
+        batches = partial(lists.batches, model, cluster)
+    frames = batches(
         model.user_ids.gather(model.histories.customers) if everyone and cart else user or None,
         k,
         history=_history(history, model, encoding) if history else None,

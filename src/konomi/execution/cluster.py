@@ -22,7 +22,7 @@ from typing import Any
 import cloudpickle
 import dask
 import psutil
-from distributed import Client, KilledWorker, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin
 
 from konomi import __version__, machine, progress, text
 from konomi.errors import KonomiError
@@ -101,18 +101,32 @@ class Cluster:
 @contextmanager
 def connected(workspace: Workspace, cluster: Any) -> Iterator[Cluster]:
     """`cluster` is an address, `local:N` or a `Client`. On leaving, the jobs are cancelled and the log is withdrawn."""
-    with _client(cluster, workspace.threads) as client:
+    dataset = workspace.cache.dataset
+    needed = worker.BYTES_PER_ROW * len(dataset.log)
+    with delivered(worker.Delivery(dataset), cluster, workspace.threads, "log", needed) as (client, name):
+        executor = Cluster(workspace.cache, client, name)
+        try:
+            yield executor
+        finally:
+            quietly(client, executor.stop)
+
+
+@contextmanager
+def delivered(plugin: WorkerPlugin, cluster: Any, threads: int, what: str, needed: int) -> Iterator[tuple[Client, str]]:
+    """A client whose workers each hold `plugin` until the context is left, and the name that they hold it under.
+
+    It carries the `what`, which takes `needed` bytes of each worker's memory.
+    """
+    with _client(cluster, threads) as client:
         name = f"konomi-{uuid.uuid4().hex}"
         try:
-            _check(client, len(workspace.cache.dataset.log))
+            _check(client, what, needed)
             with ExitStack() as leaving:
-                leaving.callback(_quietly, client, client.unregister_scheduler_plugin, name)
+                leaving.callback(quietly, client, client.unregister_scheduler_plugin, name)
                 client.register_plugin(worker.Sweeper(name, client.id), name)
-                leaving.callback(_quietly, client, client.unregister_worker_plugin, name)
-                client.register_plugin(worker.Delivery(workspace.cache.dataset), name)
-                executor = Cluster(workspace.cache, client, name)
-                leaving.callback(_quietly, client, executor.stop)
-                yield executor
+                leaving.callback(quietly, client, client.unregister_worker_plugin, name)
+                client.register_plugin(plugin, name)
+                yield client, name
         except (OSError, CancelledError) as error:
             raise KonomiError(f"Lost the connection to the Dask scheduler: {error}") from error
 
@@ -177,8 +191,8 @@ def _client(cluster: Any, threads: int) -> Iterator[Client]:
         raise KonomiError(f"Cannot read the cluster {cluster!r}. Write it as tcp://host:8786, or local:4.")
 
 
-def _check(client: Client, rows: int) -> None:
-    """Refuse a cluster that cannot do the work, before the log is sent."""
+def _check(client: Client, what: str, needed: int) -> None:
+    """Refuse a cluster that cannot do the work, before anything is sent."""
     versions = client.run(metadata.version, "konomi", on_error="return")
     versions = {f"worker {address}": found for address, found in versions.items()}
     try:
@@ -196,16 +210,15 @@ def _check(client: Client, rows: int) -> None:
                 f"The cluster's worker {address} runs Python {found}, and this is Python {ours}. Use {ours} on both."
             )
 
-    needed = worker.BYTES_PER_ROW * rows
     for address, found in client.scheduler_info(n_workers=-1)["workers"].items():
         if 0 < (limit := found["memory_limit"] or 0) < needed:
             raise KonomiError(
-                f"Each worker holds the whole log, which takes about {text.size(needed)}, and {address} may use "
+                f"Each worker holds the whole {what}, which takes about {text.size(needed)}, and {address} may use "
                 f"{text.size(limit)}. Run fewer workers with more memory each, or leave out --cluster."
             )
 
 
-def _quietly(client: Client, tidy: Callable[..., Any], *arguments: Any) -> None:
+def quietly(client: Client, tidy: Callable[..., Any], *arguments: Any) -> None:
     """There is nothing to tidy on a cluster that has gone, and the reason for leaving matters more."""
     if client.status == "running":
         with suppress(Exception):

@@ -88,28 +88,34 @@ def run(name: str, parcel: bytes, fatal: bool) -> Any:
 
     A job that has proved `fatal` to workers runs without fitting, so that it reports the failure in its own way.
     """
-    worker = get_worker()
-    delivery: Any = worker.plugins[name]
-    if delivery.version != __version__:
-        raise mismatch(f"worker {worker.address}", __version__, delivery.version)
+    worker, log = get_worker(), delivery(name)
     try:
         job: Job = pickle.loads(parcel)
     except (ImportError, AttributeError) as error:
         raise KonomiError(
             f"The worker {worker.address} cannot load your model: {error}. Install its module on every worker."
         ) from None
-    limit, threads = worker.memory_manager.memory_limit, 1 if job.memory < SMALL_JOB else delivery.cores.count
+    limit, threads = worker.memory_manager.memory_limit, 1 if job.memory < SMALL_JOB else log.cores.count
 
     def free_memory() -> int:
         spare = int(_USABLE * limit) - psutil.Process().memory_info().rss if limit else machine.free_memory()
         return max(min(spare, machine.free_memory()), 0)
 
-    workspace = replace(delivery.opened(), threads=threads, free_memory=free_memory)
-    with delivery.cores.taken(threads), pool.serial_blas():
-        delivery.step(0, 1)
+    workspace = replace(log.opened(), threads=threads, free_memory=free_memory)
+    with log.cores.taken(threads), pool.serial_blas():
+        log.step(0, 1)
         if free_memory() < job.memory + BYTES_PER_ROW * len(workspace.cache.dataset.log):
             workspace.forget()
         return job.work(_Refusing(**vars(workspace)) if fatal else workspace)
+
+
+def delivery(name: str) -> Any:
+    """This worker's plug-in of that name. A worker that joined late has not had its version checked yet."""
+    worker = get_worker()
+    found: Any = worker.plugins[name]
+    if found.version != __version__:
+        raise mismatch(f"worker {worker.address}", __version__, found.version)
+    return found
 
 
 def mismatch(who: str, found: str | None, wanted: str) -> KonomiError:

@@ -106,13 +106,21 @@ class Recommender:
     def batches(self, users: Any = None, k: int = 10, **options: Unpack[Options]) -> Iterator[pl.DataFrame]:
         """What `recommend` returns, a piece at a time."""
         request = self.request(users, k, **options)
+        self.note_on(request)
+        for ends in self.pieces(request):
+            yield self.answer(request, np.arange(*ends)).table()
+
+    def note_on(self, request: Request) -> None:
+        """Tell the user what in a request was skipped, or is probably not what was meant."""
         for place, items in request.skipped.items():
             self._note_skipped(items, place)
         _note_left_out(request.left_out)
         self._note_on(request.rules)
+
+    def pieces(self, request: Request) -> list[tuple[int, int]]:
+        """The runs of a request's queries that are answered at once."""
         size = max((_EXPLAINED_AT_ONCE if request.explain else _ROWS_AT_ONCE) // request.k, 1)
-        for ends in pool.spans(len(request.rows), size) or [(0, 0)]:
-            yield self.answer(request, np.arange(*ends)).table()
+        return pool.spans(len(request.rows), size) or [(0, 0)]
 
     def request(self, users: Any = None, k: int = 10, **options: Unpack[Options]) -> Request:
         """The arguments of `recommend`, checked and turned into rows."""
