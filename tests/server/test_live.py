@@ -98,6 +98,7 @@ def test_items_are_added_and_changed_as_by_with_items(shop):
     assert shop.http.post("/items", json={"items": items}).json() == {"stored": 2}
     refused = shop.http.post("/items", json={"items": [{"item_id": 902, "name": "x"}, {"item_id": 4, "year": "soon"}]})
     assert refused.status_code == 422 and "holds numbers" in refused.text
+    assert shop.http.post("/items", json={"items": [{"item_id": 3, "*": 1}]}).status_code == 422
     shop.serve(trained("ease"))
     model = trained("ease").with_items(items)
     rules = {"history": [], "where": {"year": {"ge": 2030}}}

@@ -1,17 +1,21 @@
 """A model plus what is in the store answers as `with_events` and `with_items` do."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 from shipped import every_model, trained
 
 from konomi.io.store import user_hash
+from konomi.kernels.csr import Csr
 from konomi.recommender.incoming import microseconds
+from konomi.recommender.strangers import Strangers
 from konomi.server import schemas
 from konomi.server.answers import Answers
 from konomi.server.overlay import Overlay
-from konomi.server.store import Changes, Event
+from konomi.server.store import Changes, Event, Item
 
 NO_CHANGES = Changes(0, {}, {})
 LATER, EARLIER = datetime(2031, 5, 1, tzinfo=UTC), datetime(2001, 5, 1, tzinfo=UTC)
@@ -64,6 +68,24 @@ def test_a_deleted_user_is_a_stranger_until_a_model_has_read_the_deletion():
     assert len(set(ratings["ratings"])) == 1
     after = Overlay(Answers(model, {"stores": {"store": 50}}), "store").answers(changes, ["2"], [])
     same(after.for_user(2, 10)["items"], model.recommend(2))
+
+
+def test_items_that_a_later_model_refuses_cost_no_list(capsys):
+    model = trained("ease")
+    changes = Changes(1, {"3": Item(None, {"year": "soon"}, 1), "8": Item(False, {}, 1)}, {})
+    answers = Overlay(Answers(model, {}), "store").answers(changes, ["1"], [])
+    same(answers.for_user(1, 10)["items"], model.recommend(1, exclude=[8]))
+    assert "holds numbers" in capsys.readouterr().err
+
+
+def test_a_deleted_users_attributes_shape_no_list():
+    model, one = trained("ease"), np.ones(1, np.int32)
+    groups, lifts = Csr.of(one, 0 * one, np.ones(1), 1), np.zeros((1, 1), np.float32)
+    strangers = Strangers(pl.Series(["ann"]), groups, model.ranker.by_popularity[20:21], lifts)
+    overlay = Overlay(Answers(replace(model, ranker=replace(model.ranker, strangers=strangers)), {}), "store")
+    before = overlay.answers(NO_CHANGES, ["ann"], []).for_user("ann", 5)
+    after = overlay.answers(Changes(1, {}, {user_hash("ann"): 1}), ["ann"], [])
+    assert before != after.for_user("ann", 5) == Answers(model, {}).for_user("nobody", 5)
 
 
 def test_an_event_that_a_later_model_refuses_is_passed_over():

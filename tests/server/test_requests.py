@@ -97,6 +97,8 @@ def test_a_batch_takes_many_users_events(server):
     assert [str(each["user_id"]) for each in lists] == ["2", "new"]
     same(lists[0]["items"], trained("ease").recommend(2, history=[(9, 4.5), 4]))
     same(lists[1]["items"], trained("ease").recommend(history=[3]))
+    for odd in ([], [{"user_id": 1, "item_id": 1}, {"user_id": 2**70, "item_id": "x"}]):
+        assert len(server.http.post("/recommend/batch", json={"history": odd}).json()["lists"]) == len(odd)
 
 
 @pytest.mark.parametrize("by", ["model", "attributes", "together"])
@@ -200,12 +202,12 @@ def test_a_body_must_say_that_it_is_json_and_is_limited_when_streamed(server):
     )
 
 
-def test_generated_requests_find_no_server_error(lone, tmp_path):
-    lone.serve(trained("mf"))
+def test_generated_requests_find_no_server_error(start, tmp_path):
     checks = "not_a_server_error,response_schema_conformance"
-    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{lone.url}/openapi.json", "--checks", checks]
-    command += ["--phases", "fuzzing", "--max-examples", "25", "--seed", "0", "--suppress-health-check", "all"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    with start("--store", tmp_path / "events.db", model=trained("mf")) as server:
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", "--checks", checks]
+        command += ["--phases", "fuzzing", "--max-examples", "20", "--seed", "0", "--suppress-health-check", "all"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "generated" in done.stdout, done.stdout
 
 

@@ -77,7 +77,7 @@ def show_model(info: dict[str, Any], as_json: bool, trained_at: str | None) -> N
     shown = {
         key: value
         for key, value in (info | {"trained_at": trained_at}).items()
-        if key != "settings" and value is not None
+        if key not in ("settings", "stores") and value is not None
     }
     if info["model"] == "blend":  # its spec would fill the screen with weights
         members = re.findall(r"(?:members=\[|\|)([a-z][\w-]*)", info["spec"])

@@ -68,7 +68,11 @@ class Answers:
         return self.model.answer(request).records()[0] | _notes(request.skipped, request.rules)
 
     def many_lists(self, asked: schemas.ManyLists) -> Answer:
-        request = self._request(asked.user_ids, **asked.model_dump(exclude={"users"}))
+        options = asked.model_dump(exclude={"users", "history"})
+        if asked.history:  # it becomes a table, where a column has one type
+            as_text = [{"user_id": str(each.user_id), "item_id": str(each.item_id)} for each in asked.history]
+            options["history"] = [each.model_dump() | ids for each, ids in zip(asked.history, as_text, strict=True)]
+        request = self._request(asked.user_ids, **options)
         records = self.model.answer(request).records()
         named = [{"user_id": user} | record for user, record in zip(asked.user_ids, records, strict=True)]
         return {"lists": named} | _notes(request.skipped, request.rules)
@@ -127,6 +131,10 @@ class Answers:
         self.many_lists(schemas.ManyLists.model_construct(users=[user, ""], k=2))
         self.similar(schemas.Similar.model_construct(item=item))
         self.search(schemas.SearchQuery(q="a"))
+        # Each of these derives arrays from all of the log. Servers of ratings seldom need them, and wait until asked.
+        if self.model.histories.feedback.kind == "events":
+            for options in ({"cart": [item]}, {"repeats": "only"}, {"diversity": 0.5}):
+                self.model.answer(self._request([user], **options))
         if self.model.ranker.estimates:
             pairs = [schemas.Pair.model_construct(user_id=each, item_id=item) for each in (user, None)]
             self.ratings(schemas.Pairs.model_construct(pairs=pairs))

@@ -77,7 +77,7 @@ class Overlay:
         self._attributes |= described
         try:
             model = with_attributes(model, described)
-        except KonomiError as error:  # they suited the model that was loaded when they came
+        except Exception as error:  # they suited the model of their day; whatever is wrong now, lists must go on
             with suppress(OSError):
                 note(f"This model cannot take the store's latest items, and goes on without them. {error}")
         answers = replace(self.loaded, model=_with_availability(model, changes))

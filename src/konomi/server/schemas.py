@@ -51,6 +51,7 @@ StoredText = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_STORED_ID, pattern=r"^[^\x00]*$")
 ]
 StoredId = Annotated[StoredText | Annotated[StrictInt, Field(gt=-(2**64), lt=2**64)], Field(union_mode="left_to_right")]
+AttributeName = Annotated[str, Field(max_length=200, pattern=r"^\w[^\x00-\x1f]*$")]  # Polars reads * and ^ as patterns
 Attribute = (
     Annotated[str, Field(max_length=MAX_DESCRIPTION)]
     | StrictBool
@@ -253,7 +254,7 @@ class NewItem(Request):
     """Any other key is `name` or an attribute."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[Text, Attribute] = Field(init=False)
+    __pydantic_extra__: dict[AttributeName, Attribute] = Field(init=False)
 
     item_id: StoredId
     available: StrictBool | None = Field(None, description="false keeps it out of every list, until it is true again.")
