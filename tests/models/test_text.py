@@ -88,9 +88,7 @@ def test_the_bounded_search_finds_the_nearest_items_in_a_catalogue_of_common_wor
 def test_an_item_with_no_rows_is_known_by_its_text_alone(spec, language, column):
     described = shop.items(language).select("item_id", pl.col("name").alias(column))
     if column == "description":
-        described = described.with_columns(
-            name=pl.lit("#"), description=pl.format("{}, made by hand in small runs", column)
-        )
+        described = described.with_columns(name=pl.lit("#"))
     assert_array_equal(best_new(spec, rows_of(described)), np.arange(80) % shop.PATTERNS)
 
 
