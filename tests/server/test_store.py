@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from databases import postgres  # noqa: F401
 
+import konomi
 from konomi import KonomiError
 from konomi.io.store import read_store
 from konomi.server import store as module
@@ -105,6 +106,18 @@ def test_a_deleted_user_keeps_only_what_they_do_afterwards(store):
     stored = read(store)
     assert stored.events.drop("timestamp").rows() == [("8", "1"), ("7", "3")]
     assert stored.is_deleted(pl.Series([7, 8, None])).to_list() == [True, False, False]
+
+
+def test_a_stores_kinds_of_event_leave_a_plain_logs_returns_in_force(tmp_path):
+    rows = [("a", "mug", 2, 1), ("a", "mug", -2, 2), ("a", "pen", 1, 3), ("b", "pen", 1, 4), ("b", "mug", 1, 5)]
+    orders = pl.DataFrame(rows, ["user_id", "item_id", "quantity", "timestamp"], orient="row")
+    orders.with_columns(pl.col("timestamp") + 1_700_000_000).write_csv(tmp_path / "orders.csv")
+    with closing(Store(path := str(tmp_path / "events.db"))) as store:
+        later = 1_700_000_009_000_000
+        store.add_events([[Event("b", "ink", None, "purchase", later), Event("b", "mug", None, "return", later)]])
+    log = konomi.load([tmp_path / "orders.csv", path])
+    kept = sorted(zip(log.user_ids.gather(log.users), log.item_ids.gather(log.items), strict=True))
+    assert kept == [("a", "pen"), ("b", "ink"), ("b", "pen")]
 
 
 def test_an_sqlite_store_is_private_and_keeps_no_trace_of_a_deleted_user(tmp_path):

@@ -111,7 +111,9 @@ def _events(log: Interactions, kept: _Kept, reading: Reading) -> Interactions:
         kinds = weighed.weights
         weights = weighed.per_row(list(kinds.values()), 0).astype(np.float32)
         returns = weighed.per_row([events.is_return(kind) and kinds[kind] <= 0 for kind in kinds], False)
-        takes_part = returns | weighed.per_row([events.is_purchase(kind) for kind in kinds], False)
+        # A row of no named kind may be a purchase, as a plain log's rows are beside a store whose events have kinds.
+        bought = [events.is_purchase(kind) or kind == events.UNNAMED for kind in kinds]
+        takes_part = returns | weighed.per_row(bought, False)
         sizeless = np.isnan(counts) | (counts == 0) | (rows.values is None)
         counts = np.nan_to_num(counts, nan=1)  # a view has no quantity
         units = np.where(returns, np.where(sizeless, -np.inf, -np.abs(counts)), counts)

@@ -25,8 +25,8 @@ _HEADERS = [
 class Gate:
     """Wraps the FastAPI app, and itself answers a `GET /recommend` that is plainly valid.
 
-    In CPU time per request, with 64 factors and 10,000 items, that list takes 75 µs here on the event loop, 110 µs here
-    on a thread, and 233 µs through FastAPI's routing and validation. Anything else, and every mistake, goes to the app.
+    Measured in CPU time, FastAPI's routing and validation add 120 µs to a list and a thread 35 µs, where scoring one
+    user on 64 factors and 10,000 items takes 75 µs. Anything else, and every mistake, goes to the app.
     """
 
     def __init__(self, app: ASGIApp, routes: set[str], service: Service, access: Access) -> None:
