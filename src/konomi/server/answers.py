@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from konomi.data.times import NO_TIME
+from konomi.kernels import pool
 from konomi.recommender.histories import Histories
 from konomi.recommender.incoming import microseconds
 from konomi.recommender.recommender import Recommender
@@ -42,8 +43,10 @@ class Answers:
             "uses_ratings": _uses_ratings(model),
         }
         answers = cls(model, info)
-        answers._warm(busiest, item)
-        return replace(answers, quick=min(answers._seconds(busiest, item) for _ in range(3)) < _QUICK_SECONDS)
+        with pool.serial_blas():  # as when serving: on a busy machine BLAS's threads make a list 100 times slower
+            answers._warm(busiest, item)
+            quick = any(answers._seconds(busiest, item) < _QUICK_SECONDS for _ in range(5))
+        return replace(answers, quick=quick)
 
     def info_now(self) -> Answer:
         trained_at = self.model.trained_at
