@@ -1,10 +1,12 @@
 """The package's face is light, and leaves the process as it found it."""
 
+import graphlib
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import grimp
 import pytest
 
 import konomi
@@ -42,6 +44,13 @@ import konomi
 konomi.compare(konomi.generate(50, 30, 600), ["ials"], trials=0)
 print(state() == before or (before, state()))
 """).split() == ["True"]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Also within functions."""
+    graph = grimp.build_graph("konomi", exclude_type_checking_imports=True, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 100
 
 
 def test_only_the_packages_face_imports_by_string():

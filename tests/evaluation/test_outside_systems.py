@@ -29,7 +29,7 @@ def compared(*systems, **asked):
 
 
 def assert_alike(result, ours, theirs):
-    for part in (result.table, result.user_scores, result.segments.filter(col("by") != "repeats")):
+    for part in (result.table, result.user_scores, result.segments.filter(~col("by").is_in(["repeats", "rules"]))):
         assert len(part.filter(model=ours))
         assert part.filter(model=ours).drop("model").equals(part.filter(model=theirs).drop("model"))
 
@@ -46,9 +46,17 @@ def test_our_own_lists_in_a_file_score_exactly_as_the_model_does(order, repeats)
     assert result.best == EASE
 
 
-def test_lists_lose_what_the_rules_forbid_as_a_models_do():
+@pytest.mark.parametrize(
+    "exclude", [range(0, 60, 3), TEST.select("user_id", "item_id").gather_every(3)], ids=["all", "each"]
+)
+def test_lists_lose_what_the_rules_forbid_as_a_models_do(exclude):
     own_lists(repeats=True, k=60).write_csv("today.csv")
-    assert_alike(compared("lists:file=today.csv", exclude=range(0, 60, 3)), EASE, "lists:file=today.csv")
+    assert_alike(compared("lists:file=today.csv", exclude=exclude), EASE, "lists:file=today.csv")
+
+
+def test_lists_are_not_rearranged_and_the_verdict_says_so():
+    own_lists().write_csv("today.csv")
+    assert "is not held to diversity" in compared("lists:file=today.csv", diversity=0.5).verdict
 
 
 def test_users_and_items_missing_from_the_lists_are_counted_in_the_verdict():

@@ -4,6 +4,7 @@ import json
 import pickle
 from dataclasses import replace
 
+import made_up
 import numpy as np
 import polars as pl
 import pytest
@@ -129,6 +130,21 @@ def test_the_last_point_of_share_is_what_compare_measures(log, model, metric):
     compared = konomi.compare(log, [model], metric=metric).table.filter(model=model, metric=metric)
     assert curve(study, model)[1] == pytest.approx(compared["value"].item())
     assert (curve(study, model)[0] > curve(study, model)[1]) == (metric == "rmse")
+
+
+def test_a_study_keeps_the_rules_that_compare_keeps_unasked():
+    """Nobody wants more than a few of one family, so by default a list holds no more."""
+    table = made_up.shop(300).with_columns(pl.col("user_id").shuffle(0)).drop("order")
+    names = [
+        f"{['lunch bag', 'tea cup'][item % 2]} with pattern{item}" if item < 30 else f"thing{item}"
+        for item in range(60)
+    ]
+    log = konomi.load(table, items=pl.DataFrame({"item_id": range(60), "name": names}))
+    compared = konomi.compare(log, ["ease:l2=50"], split="time:0.2")
+    study = konomi.study(log, ["ease:l2=50"], split="time:0.2", vary="share=0.5,1", samples=1)
+    assert "variety" in made_up.runs(compared)["ease:l2=50"].facts
+    warm = compared.user_scores.filter(pl.col("history") > 0, model="ease:l2=50")
+    assert curve(study, "ease:l2=50")[1] == pytest.approx(warm["ndcg@10"].mean())
 
 
 def test_test_rows_never_reach_a_model(log):

@@ -71,7 +71,8 @@ def _table(result: Result, cohort: CohortResult) -> Table:
     for run in finished:
         interval = " to ".join(filter(None, (shown(run, main, end) for end in ("low", "high"))))
         first, *rest = (shown(run, each) for each in (main, *others))
-        cells = first, interval, *rest, _seconds(run.fit_seconds), _seconds(run.rank_seconds)
+        fit = _seconds(run.fit_seconds) if run.name in cohort.models else ""  # an outside system is not fitted
+        cells = first, interval, *rest, fit, _seconds(run.rank_seconds)
         table.add_row(Text(printable(run.name)), *cells, style="bold green" if run.name == cohort.verdict.pick else "")
     for run in cohort.runs:
         if run.problem:

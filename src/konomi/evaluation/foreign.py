@@ -1,6 +1,6 @@
 """Systems that know users and items by other rows than a fold does: a file of lists, and a model trained elsewhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -26,7 +26,8 @@ _QUERIES_AT_ONCE = 20_000
 class GivenLists(System):
     """Lists that were made elsewhere.
 
-    Like a model's, they lose what the rules forbid, and a user who has none gets the fallback.
+    Like a model's, they lose the items that the rules forbid, and a user who has none gets the fallback. Caps and
+    diversity do not rearrange them.
     """
 
     table: pl.DataFrame  # user_id and item_id, each user's best first, with no pair twice
@@ -69,6 +70,8 @@ class GivenLists(System):
         keep = np.ones(len(mine.data), bool)
         if rules.repeats == "never":
             keep &= block.matrix.find(mine.rows, mine.indices) < 0
+        if rules.exclusions is not None:
+            keep &= rules.exclusions.of(block).find(mine.rows, mine.indices) < 0
         if rules.allowed is not None:
             keep &= np.append(rules.allowed, False)[np.minimum(mine.indices, fold.train.n_items)]
         kept = mine.where(keep)
@@ -77,7 +80,9 @@ class GivenLists(System):
         items[kept.rows[places < k], places[places < k]] = kept.indices[places < k]
 
         if len(missing := np.flatnonzero(mine.lengths == 0)):
-            nobody = fold.train.queries.take(np.full(len(missing), -1))
+            nobody = replace(
+                fold.train.queries.take(np.full(len(missing), -1)), fetch_ids=block.take(missing).fetch_ids
+            )
             had = block.matrix.take(missing) if rules.repeats == "never" else Csr.empty(len(missing))
             filled = _fallback(fold).top(nobody.excluding(had), k, rules).items
             items[missing, : filled.shape[1]] = filled

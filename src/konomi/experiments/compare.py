@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, Unpack, cast
 
 import polars as pl
 
+from konomi import text
 from konomi.data.summary import summarize
 from konomi.errors import KonomiError
 from konomi.evaluation.cache import SplitKey
 from konomi.evaluation.cohorts import Cohort
 from konomi.evaluation.folds import Fold
+from konomi.evaluation.foreign import GivenLists
 from konomi.evaluation.segments import TestUsers
 from konomi.execution.jobs import Job
 from konomi.experiments import config, describe, outside
@@ -173,6 +175,8 @@ def _conclude(
     runs = [_run(name, folds, measured[name]) for name, folds in ended.items()]
     for name, system in systems.items():
         remarks = tuple(system.remarks(fold, measures.asked[0].k))
+        if isinstance(system, GivenLists) and (unkept := sorted({"max_per", "diversity"} & measures.rules.keys())):
+            remarks += (f"keeps its own order, and is not held to {text.series(unkept)}",)
         runs.append(
             Run(name, name, "heavy", rank_seconds=sum(each.rank_seconds for each in measured[name]), remarks=remarks)
         )

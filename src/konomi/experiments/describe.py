@@ -52,7 +52,7 @@ def _rows(fold: Fold, accounts: dict[str, int]) -> Iterator[str]:
     if filtered := accounts["training_rows_filtered"]:
         yield f"Training leaves out {text.count(filtered, 'row')} of users or items with too few training rows."
     if first := accounts["test_rows_with_nothing_before"]:
-        yield f"A user's first events have nothing to go by, so {first:,} only serve as history."
+        yield f"Test events with none before them only serve as history, and there are {first:,}."
     if aside := accounts["test_rows_set_aside"]:
         hint = " (--repeats counts them)" if often_repeats(fold) else ""
         yield f"Testing leaves out {text.count(aside, 'row')} of items that the user already had{hint}."

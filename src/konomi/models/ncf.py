@@ -4,10 +4,8 @@ from typing import Annotated, ClassVar
 
 from konomi.models.base import Epochs, Factor, Model, Penalty, Rate, Search, setting
 from konomi.models.scorers.network import Network
-from konomi.models.torch import missing_pytorch
+from konomi.models.torch import BATCHES, missing_pytorch
 from konomi.models.training import Context, Training
-
-BATCHES = 10  # per epoch. Each reads all the other rows as its input, so more of them would cost more than they gain.
 
 
 class NCF(Model):

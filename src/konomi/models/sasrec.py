@@ -7,11 +7,9 @@ from pydantic import model_validator
 
 from konomi.models.base import Factor, Model, Rate, Search, Sets, setting
 from konomi.models.scorers.transformer import Transformer, step_starts
-from konomi.models.torch import missing_pytorch
+from konomi.models.torch import HALF_BATCH, HELD_OUT, missing_pytorch
 from konomi.models.training import Context, Training
 
-HALF_BATCH = 768  # steps. A batch is two halves whatever the thread count, so that two cores can share it.
-HELD_OUT = 2000  # users whose last step decides when to stop, at most
 _BUDGET = 90e9  # the `work` that the default number of epochs may take: under a minute of two cores
 _FEWEST_EPOCHS, _MOST_EPOCHS = 4, 40
 

@@ -12,6 +12,9 @@ from konomi.evaluation.metrics import Metric
 from konomi.evaluation.systems import System
 from konomi.execution.jobs import Workspace, failure
 from konomi.models import Model
+from konomi.recommender import defaults
+from konomi.recommender.catalog import Catalog
+from konomi.recommender.rules import Rules
 
 
 class Point(NamedTuple):
@@ -25,21 +28,23 @@ def measure(
 ) -> Point:
     """`judged` are positions among the test users, and `seed` is the model's own.
 
-    To the whole fold, a model of fewer rows is one that was trained elsewhere. So a row that was taken away neither
-    turns a repeat into a new item, nor comes back in a list where it could never be a hit.
+    A model of fewer rows is judged on the whole fold, as one that was trained elsewhere would be. So a row that was
+    taken away neither turns a repeat into a new item, nor comes back in a list where it could never be a hit.
     """
     whole, fold = workspace.cache.fold(replace(key, thin=None)), workspace.cache.fold(key)
     try:
         fitted = workspace.fit(model, key, seed).system
         if metrics[0].is_error and not fitted.ranker.estimates:
             return Point(None, fold.train.n_rows, "estimates no ratings")
-        system: System = fitted
+        ranker = defaults.settled(fitted.ranker, fold.log, fold.train, just_added=fold.candidates is not None)
+        system: System = replace(fitted, ranker=ranker)
         if key.thin:
             train, log = fold.train, fold.log
-            system = Trained(fitted.ranker, train.queries, log.user_ids, log.item_ids, train.scale, workspace.threads)
+            system = Trained(ranker, train.queries, log.user_ids, log.item_ids, train.scale, workspace.threads)
         asked = whole.among(np.flatnonzero(np.isin(whole.owners, judged)))
         lengths = [each.k for each in metrics if not each.is_error]
-        hits = system.listed(asked, max(lengths))[1] if lengths else None
+        rules = Rules.of(Catalog.of(whole.log), {})[0]
+        hits = system.listed(asked, max(lengths), rules=rules)[1] if lengths else None
         errors = system.errors(asked) if len(lengths) < len(metrics) else None
     except Exception as error:
         return Point(None, fold.train.n_rows, failure(error))

@@ -6,8 +6,8 @@ import numpy as np
 
 from konomi.kernels import pool
 from konomi.kernels.csr import Csr
-from konomi.models.sasrec import HELD_OUT
 from konomi.models.scorers.transformer import Transformer, ranges, steps_of
+from konomi.models.torch import HELD_OUT
 from konomi.models.training import Input, Training, read
 
 _FEWEST_HELD_OUT = 400  # with fewer, noise would decide when to stop

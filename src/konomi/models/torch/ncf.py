@@ -1,6 +1,6 @@
 """Training `ncf`."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -8,11 +8,14 @@ from torch import Tensor
 
 from konomi.kernels.csr import group
 from konomi.models.baselines import item_means
-from konomi.models.ncf import BATCHES, NCF
 from konomi.models.scorers.factors import check_finite
 from konomi.models.scorers.network import Network
+from konomi.models.torch import BATCHES
 from konomi.models.torch.device import Device, training_device
 from konomi.models.training import Context, Training
+
+if TYPE_CHECKING:
+    from konomi.models.ncf import NCF
 
 _ROWS_FOR_TWO_THREADS = 100_000  # one for each tower. With less to do, they would mostly wait for each other.
 _DAMPING = 2  # ratings at the overall mean added to each item, which may have no others once a batch is hidden
@@ -44,13 +47,13 @@ class _Tower(NamedTuple):
         return (sums + self.first_bias).relu() @ self.second + self.second_bias
 
 
-def learn(model: NCF, train: Training, context: Context) -> Network:
+def learn(model: "NCF", train: Training, context: Context) -> Network:
     """Every random number comes from the context, so PyTorch's own generators are left alone."""
     with training_device(min(context.threads, 2) if train.n_rows >= _ROWS_FOR_TWO_THREADS else 1) as device:
         return _learn(model, train, context, device)
 
 
-def _learn(model: NCF, train: Training, context: Context, device: Device) -> Network:
+def _learn(model: "NCF", train: Training, context: Context, device: Device) -> Network:
     rng, matrix, tensor = context.rng, train.matrix, device.tensor
 
     def tower(inputs: np.ndarray) -> _Tower:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -11,13 +11,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from konomi.kernels import products
-from konomi.models.sasrec import HALF_BATCH, SASRec
 from konomi.models.scorers.factors import check_finite
 from konomi.models.scorers.transformer import Transformer
+from konomi.models.torch import HALF_BATCH
 from konomi.models.torch.batches import Batch, Sequences
 from konomi.models.torch.device import Device, training_device
 from konomi.models.torch.transformer import Dropout, Layers, log_partition
 from konomi.models.training import Context, Training
+
+if TYPE_CHECKING:
+    from konomi.models.sasrec import SASRec
 
 # These were chosen on validation rows of short shopping histories.
 _ITEM_RATE = 33  # the items' step size over the network's
@@ -28,7 +31,7 @@ _FEWEST_BATCHES = 16  # per epoch: a small log gets smaller batches
 _ROUNDS = 8  # per epoch: how often the whole catalogue is passed over, to decay and to average
 
 
-def learn(model: SASRec, train: Training, context: Context) -> Transformer:
+def learn(model: "SASRec", train: Training, context: Context) -> Transformer:
     """Every random number comes from the context, so PyTorch's own generators are left alone.
 
     The step size is constant and the weights are averaged, so no epoch depends on how many will follow it.
@@ -64,7 +67,7 @@ class _Trainer:
     """
 
     def __init__(
-        self, model: SASRec, train: Training, sequences: Sequences, rng: np.random.Generator, device: Device
+        self, model: "SASRec", train: Training, sequences: Sequences, rng: np.random.Generator, device: Device
     ) -> None:
         self.model, self.sequences, self.device = model, sequences, device
         self.features = train.item_features.matrix if model.side and train.item_features else None
