@@ -13,7 +13,7 @@ from konomi.models import Training
 from konomi.recommender import prepare
 
 DATA, VALIDATION, TEST = range(3)
-_STRAY_COUNT = 100  # times the largest usual count; hours played and quantities in the public logs stay within 30
+_STRAY_COUNT = 100  # times the largest usual count; hours played and quantities in the public logs stay within 5
 
 
 @dataclass(frozen=True, eq=False)
