@@ -17,7 +17,8 @@ _STEP = 0.2  # of a range
 class Proposer:
     """An Optuna study that is also fed steps away from the best trial so far, one setting at a time.
 
-    With a few trials to spend, those steps gain far more than TPE, which has to explore first.
+    With a few trials to spend, those steps gain more than TPE, which has to explore first: over three models, two logs
+    and three seeds, validation nDCG@10 was 1.7% higher on average than with TPE alone, and higher in 12 runs of 18.
     """
 
     def __init__(self, model: Model, ranges: dict[str, Search], seed: int) -> None:
