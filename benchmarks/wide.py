@@ -1,7 +1,8 @@
 """Every model, every use, on shapes unlike MovieLens: a search for slow corners, and a check of memory estimates."""
 
 import argparse
-import threading
+import ctypes
+import re
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
-import psutil
 from harness import header, row
 
 import konomi
@@ -29,19 +29,16 @@ USERS = 2000
 
 @contextmanager
 def peak():
-    """Yields a list that ends up holding the most memory used beyond the start."""
-    process, done, sizes = psutil.Process(), threading.Event(), []
+    """Yields a list that ends up holding the most memory used beyond the start. It needs Linux."""
 
-    def watch():
-        while sizes.append(process.memory_info().rss) or not done.wait(0.005):
-            pass
+    def high_water():
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
-    watcher = threading.Thread(target=watch)
-    watcher.start()
+    ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier is used again unseen
+    Path("/proc/self/clear_refs").write_text("5")  # lowers the mark to what is in use now
+    before = high_water()
     yield (grown := [])
-    done.set()
-    watcher.join()
-    grown.append(max(sizes) - sizes[0])
+    grown.append(high_water() - before)
 
 
 def training(log, repeats):

@@ -17,6 +17,9 @@ class Random(Model):
     def described(self, train: Training) -> np.ndarray:
         return np.ones(train.n_items, bool)
 
+    def memory(self, train: Training) -> int:
+        return 0
+
     def fit(self, train: Training, context: Context) -> Noise:
         return Noise(context.seed())
 
@@ -25,6 +28,9 @@ class Popular(Model):
     """The items that most users have: the baseline of every verdict."""
 
     cost: ClassVar[Cost] = "trivial"
+
+    def memory(self, train: Training) -> int:
+        return super().memory(train) if train.weighted else 4 * train.n_items
 
     def fit(self, train: Training, context: Context) -> Chart:
         sums = train.matrix.column_sums(train.read("counts").data) if train.weighted else train.counts

@@ -31,6 +31,9 @@ class BPR(Model):
     def work(self, train: Training) -> float:
         return train.n_rows * self.epochs * (25 + self.factors / 3)
 
+    def memory(self, train: Training) -> int:
+        return 10 * train.n_rows + 8 * (train.n_users + train.n_items) * (self.factors + 1)
+
     def fit(self, train: Training, context: Context) -> Pairwise:
         matrix, width = train.read(self.reads(train)), (self.factors // LANES + 1) * LANES
         users, items = (start(context.rng, counts, width, 0.05) for counts in (matrix.lengths, train.counts))

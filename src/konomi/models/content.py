@@ -41,6 +41,9 @@ class Content(Model):
     def unsuited(self, train: Training) -> str | None:
         return nothing_to_read(train) or super().unsuited(train)
 
+    def memory(self, train: Training) -> int:
+        return 45 * len(train.item_features.matrix.data) if train.item_features else 0
+
     def fit(self, train: Training, context: Context) -> "Profiles":
         from sklearn.feature_extraction.text import TfidfTransformer
 

@@ -7,7 +7,7 @@ import numpy as np
 from konomi.kernels import products, walks
 from konomi.kernels.csr import Csr
 from konomi.models.base import Model, Recency, Search, Sets, setting
-from konomi.models.knn import co_occurrences, sparse_memory, sparse_work
+from konomi.models.knn import co_occurrences, sparse_work, weights_kept
 from konomi.models.scorers.weights import SparseWeights
 from konomi.models.training import Context, Training
 
@@ -37,7 +37,7 @@ class Graph(Model):
         return co_occurrences(train) + sparse_work(train, self.k) + 2 * _WALKED * met
 
     def memory(self, train: Training) -> int:
-        return 14 * train.n_rows + 3 * sparse_memory(train, self.k)
+        return 26 * train.n_rows + 28 * weights_kept(train, self.k)
 
     def fit(self, train: Training, context: Context) -> SparseWeights:
         key = self.name, self.reads(train), train.liked, self.k, self.alpha

@@ -92,7 +92,7 @@ class UserKNN(_Knn):
         return 50.0 * train.n_rows + meetings * (6 if self.estimates(train) else 1.5)
 
     def memory(self, train: Training) -> int:
-        return 14 * train.n_rows + 16 * train.n_users
+        return 16 * train.n_rows + 40 * train.n_users
 
     def fit(self, train: Training, context: Context) -> Scorer:
         (similarity, k, shrinkage), input = self._neighborhood(train), self.reads(train)
@@ -159,9 +159,21 @@ def pairs_met(train: Training) -> int:
     return int(min(co_occurrences(train), train.n_items**2))
 
 
+def weights_kept(train: Training, k: int, window: int | None = None) -> int:
+    """At most how many weights there are if each item keeps k, among the `window` nearest it in each history."""
+    reach = train.derived(_reach) if window is None else _reach(train, window)
+    return int(np.minimum(reach, min(k, train.n_items)).sum())
+
+
+def _reach(train: Training, window: int | None = None) -> np.ndarray:
+    """Per item, the other rows of its users."""
+    lengths = train.matrix.lengths
+    return (lengths - 1).clip(0, window).astype(np.float32) @ train.matrix.holding(1).scipy()
+
+
 def sparse_memory(train: Training, k: int) -> int:
-    """The bytes to find k weights for each item. Most items meet fewer others than `pairs_met` allows for."""
-    return 14 * train.n_rows + 16 * min(train.n_items * k, pairs_met(train) // 8)
+    """The bytes to find k weights for each item."""
+    return 14 * train.n_rows + 14 * weights_kept(train, k)
 
 
 def sparse_work(train: Training, k: int) -> float:

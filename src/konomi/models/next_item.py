@@ -9,7 +9,7 @@ from konomi.kernels import products, sequence
 from konomi.kernels.csr import Csr
 from konomi.models.base import Model, Recency, Search, setting
 from konomi.models.fm import identity
-from konomi.models.knn import co_occurrences, sparse_work
+from konomi.models.knn import sparse_work, weights_kept
 from konomi.models.scorers.weights import SparseWeights
 from konomi.models.training import Context, Training
 
@@ -58,8 +58,9 @@ class NextItem(Model):
         return len(train.events.items) * (100 + 15 * self.lag) + sparse_work(train, self.k)
 
     def memory(self, train: Training) -> int:
-        pairs = min(6 * self.lag * train.n_rows, 0.7 * co_occurrences(train), 0.3 * train.n_items**2)
-        return 22 * max(train.n_rows, len(train.events.items)) + 26 * int(pairs)
+        pairs = weights_kept(train, train.n_items // 2, round(6 * self.lag))
+        choosing = 8 * min(train.n_items, 100_000) * min(self.k, train.n_items)  # two blocks of rows at a time
+        return 22 * max(train.n_rows, len(train.events.items)) + 13 * pairs + choosing
 
     def fit(self, train: Training, context: Context) -> SparseWeights:
         following = context.shared((self.name, self.lag, self.back), lambda: self._successors(train, context.threads))

@@ -64,4 +64,4 @@ def decomposition_work(train: Training, factors: int) -> float:
 
 
 def decomposition_memory(train: Training, factors: int) -> int:
-    return 22 * train.n_rows + 8 * (train.n_users + train.n_items) * min(factors, train.n_users, train.n_items)
+    return 22 * train.n_rows + 14 * (train.n_users + train.n_items) * min(factors, train.n_users, train.n_items)

@@ -16,6 +16,7 @@ from konomi.models.scorers.weights import SparseWeights
 from konomi.models.training import Context, Input, Training
 
 _MOST_ENCODED = 20_000  # texts that an encoder reads unasked: two or three minutes of one core, for short ones
+_SCRATCH = 6_000_000  # bytes
 _DIMENSIONS = 384  # of the default encoder
 
 
@@ -66,8 +67,8 @@ class Text(Model):
         return train.n_items * per_item
 
     def memory(self, train: Training) -> int:
-        per_item = 60 * _terms(train) + 40 * NEIGHBORS + (0 if self.encoder == "none" else 20 * _DIMENSIONS)
-        return super().memory(train) + int(train.n_items * per_item)
+        per_item = 35 * _terms(train) + 24 * NEIGHBORS + (0 if self.encoder == "none" else 20 * _DIMENSIONS)
+        return int(train.n_items * per_item) + _SCRATCH
 
     def fit(self, train: Training, context: Context) -> "TextWeights":
         catalogue = descriptions(train)

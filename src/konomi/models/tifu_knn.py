@@ -41,7 +41,7 @@ class TIFUKNN(Model):
         return 100 * len(train.events.items) + min(train.n_users, 4000) * query
 
     def memory(self, train: Training) -> int:
-        return 25 * train.n_rows + 30 * len(train.events.items) + 16 * (train.n_users + train.n_items)
+        return 25 * train.n_rows + 45 * len(train.events.items) + 120 * (train.n_users + train.n_items)
 
     def fit(self, train: Training, context: Context) -> BasketNeighbors:
         input, decays = self.reads(train), (self.basket_decay, self.group_decay)

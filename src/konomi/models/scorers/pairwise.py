@@ -47,5 +47,6 @@ def pairwise(train: Training, p: np.ndarray, q: np.ndarray, biases: np.ndarray, 
     """The negatives are spread evenly from the rarest item to the most popular, as a uniform draw would be."""
     order = np.argsort(train.counts, kind="stable")[np.count_nonzero(train.counts == 0) :]
     negatives = np.unique(order[((np.arange(_NEGATIVES) + 0.5) / _NEGATIVES * len(order)).astype(int)]).astype(np.int32)
-    users, items = (np.column_stack(side).astype(np.float32) for side in [(p, np.ones(len(p))), (q, biases)])
+    sides = (p, np.ones(len(p), np.float32)), (q, biases)
+    users, items = (np.column_stack(side).astype(np.float32, copy=False) for side in sides)
     return Pairwise(users, items, p.shape[1], negatives, float(l2), input=input, liked=train.liked)
