@@ -266,3 +266,12 @@ def test_a_users_own_scorer_is_saved_if_its_arrays_have_shapes(path, scorer):
         with pytest.raises(konomi.KonomiError, match="levels is not annotated with a Shape"):
             model.save(path)
         assert not path.exists()
+
+
+def test_a_program_that_only_opens_files_knows_every_scorer_that_training_can_write():
+    tags = "from konomi.recommender.packing import scorer_classes; print(sorted(scorer_classes()))"
+    opens, trains = (
+        subprocess.run([sys.executable, "-c", f"import konomi; konomi.{name}; {tags}"], capture_output=True, check=True)
+        for name in ("load_model", "train")
+    )
+    assert b"Reranker" in trains.stdout and opens.stdout == trains.stdout

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 import numpy as np
 
 from konomi.kernels.csr import Csr
+from konomi.models import tree_blend  # noqa: F401  (no spec names it, so the registry does not import its scorer)
 from konomi.models.scorers.base import Scorer, Shape
 from konomi.recommender.tensors import Tensors
 
