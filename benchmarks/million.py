@@ -55,10 +55,13 @@ def ndcg(rows, lists):
     return float(harness.ndcg(lists, rows["judged"][: len(lists)], rows["users"][later], rows["items"][later]).mean())
 
 
+def share(served, exact):
+    return float((served[: len(exact), :, None] == exact[:, None]).any(axis=2).mean())
+
+
 def accuracy(rows, served, exact):
-    same = (served[: len(exact), :, None] == exact[:, None]).any(axis=2)
     against = f"{ndcg(rows, served[: len(exact)]):.5f} against {ndcg(rows, exact):.5f}"
-    return {"ndcg": ndcg(rows, served), "share": float(same.mean()), "against": against}
+    return {"ndcg": ndcg(rows, served), "share": share(served, exact), "against": against}
 
 
 def konomi_train(folder, rows):
@@ -117,7 +120,12 @@ def implicit_faiss(folder, rows):
         }
 
     (served, times), (exact, scan) = measured(model, judged), measured(als, judged[:COMPARED])
-    return {"train": seconds, "scan": scan} | times | accuracy(rows, served, exact)
+    wider, few = {}, judged[:SINGLES]
+    while wider.get("share", 0) < 0.95 and model.recommend_index.nprobe < model.nlist:
+        model.recommend_index.nprobe = min(2 * model.recommend_index.nprobe, model.nlist)
+        lists, wider = measured(model, few)
+        wider |= {"share": share(lists, exact[: len(few)]), "cells": model.recommend_index.nprobe}
+    return {"train": seconds, "scan": scan, "wider": wider} | times | accuracy(rows, served, exact)
 
 
 def measure(python, side, folder, threads):
@@ -140,6 +148,8 @@ def show(name, found):
     formats |= {"share": "{:.1%}", "against": "{}"}
     found = found | {key: 1000 * found[key] for key in ("one", "each") if key in found}
     harness.row(name, *(form.format(found[key]) if key in found else "" for key, form in formats.items()))
+    if "wider" in found:
+        show(f"The same model, probing {found['wider']['cells']} cells to find 95%", found["wider"])
     if "scan" in found:
         show("The same model, scoring every item", found["scan"])
 
