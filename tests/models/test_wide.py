@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import konomi
 from konomi.kernels import candidates, pruning, topk
 from konomi.kernels.csr import Csr
-from konomi.models import parse
+from konomi.models import Scorer, parse
 from konomi.models.scorers import index
 from konomi.models.scorers.ensemble import Ensemble
 from konomi.models.scorers.transformer import Transformer
@@ -95,6 +95,13 @@ def test_no_member_with_an_index_scores_the_whole_catalogue(spec, widen, monkeyp
         if member.selective:
             monkeypatch.setattr(type(member), "score", None)
     assert (lists(fitted(spec)).own == 10).all()
+
+
+@pytest.mark.parametrize("spec", [*MEMBERS, "popular", BLEND])
+def test_likeness_between_a_few_items_is_that_among_all(spec):
+    scorer, items, others = fitted(spec).scorer, np.argsort(-rows().counts)[:20], np.arange(0, rows().n_items, 7)
+    found, expected = scorer.alike(items, others), Scorer.alike(scorer, items, others)
+    assert found is expected is None or np.allclose(found, expected, atol=1e-5)
 
 
 def test_a_transformer_finds_its_best_through_the_index(widen):

@@ -1,6 +1,6 @@
 """Whom lists are asked for. Known, new and replayed users all come to a scorer in this form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -32,6 +32,11 @@ class Queries:
     @cached_property
     def events(self) -> Events:
         return self.fetch_events()
+
+    @cached_property
+    def readings(self) -> dict[Hashable, Csr]:
+        """The histories as scorers have read them so far. A blend's members read them in only a few ways."""
+        return {}
 
     @property
     def user_ids(self) -> list[Any]:

@@ -35,8 +35,9 @@ def reasons(ranker: Ranker, histories: Histories, one: Queries, items: np.ndarra
     exact = parts is not None
     if parts is None:
         liked = values >= np.float32(histories.feedback.liked)
-        alike = by_model(ranker, histories.queries.matrix, items)
-        parts = at(alike, np.arange(len(items))[:, None], history) * (liked | ~liked.any())
+        if (alike := ranker.serving.alike(items, history)) is None:
+            alike = at(by_users(histories.queries.matrix, items), np.arange(len(items))[:, None], history)
+        parts = alike * (liked | ~liked.any())
     order = np.argsort(-parts, axis=1, kind="stable")[:, :most]
     return Reasons([best[row[best] > 0] for row, best in zip(parts, order, strict=True)], exact)
 

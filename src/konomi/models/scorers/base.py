@@ -94,6 +94,11 @@ class Scorer(ABC):
         norms[norms == 0] = np.nan
         return (vectors[items] / norms[items, None]) @ vectors.T / norms
 
+    def alike(self, items: np.ndarray, others: np.ndarray) -> np.ndarray | None:
+        """`similar` at the columns `others` alone, with 0 where there is nothing to say."""
+        found = self.similar(items)
+        return None if found is None else at(found, np.arange(len(items))[:, None], others)
+
     def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray | None:
         """These items x one user's history: each history item's part in the score, where that can be said exactly."""
         return None

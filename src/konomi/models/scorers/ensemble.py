@@ -22,6 +22,9 @@ class Ensemble(Scorer):
     def similar(self, items: np.ndarray) -> Scores | None:
         return next((found for member in self.members if (found := member.similar(items)) is not None), None)
 
+    def alike(self, items: np.ndarray, others: np.ndarray) -> np.ndarray | None:
+        return next((found for member in self.members if (found := member.alike(items, others)) is not None), None)
+
 
 class Opinion:
     """One member's scores for one block, less `centre`. The full block is worked out once, if need be."""

@@ -112,6 +112,14 @@ class DotProducts(Scorer):
         users = self.user_vectors(block)
         return self._index.best(users, np.flatnonzero(~self.is_silent(users)), k, allowed, banned).sparse(len(allowed))
 
+    def alike(self, items: np.ndarray, others: np.ndarray) -> np.ndarray | None:
+        if (vectors := self.vectors()) is None:
+            return None
+        left, right = (
+            each / np.linalg.norm(each, axis=1, keepdims=True).clip(1e-30) for each in (vectors[items], vectors[others])
+        )
+        return left @ right.T
+
     @cached_property
     def _index(self) -> VectorIndex:
         return VectorIndex(self.item_vectors)

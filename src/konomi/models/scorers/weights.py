@@ -39,6 +39,9 @@ class ItemWeights(Scorer):
     def similar(self, items: np.ndarray) -> Scores:
         return self.spread(Csr.of(np.ones(len(items), np.int32), items, np.ones(len(items)), 0))
 
+    def alike(self, items: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return self.between(items, others)
+
     def contributions(self, one: Queries, items: np.ndarray) -> np.ndarray:
         history, values = self.history(one).row(0)
         parts = np.zeros((len(items), len(one.matrix.indices)), np.float32)
@@ -139,7 +142,9 @@ class DenseWeights(ItemWeights, tag="DenseWeights"):
 
 def weighed(block: Queries, input: Input, liked: float, recency: float | None) -> Csr:
     """The histories as a linear model reads them."""
-    return _faded(block.matrix, block.times, input, liked, recency)
+    if (key := ("items", input, liked, recency)) not in block.readings:
+        block.readings[key] = _faded(block.matrix, block.times, input, liked, recency)
+    return block.readings[key]
 
 
 def weighed_events(block: Queries, input: Input, liked: float, recency: float | None) -> Csr:
@@ -147,8 +152,10 @@ def weighed_events(block: Queries, input: Input, liked: float, recency: float | 
     events, width = block.events, block.matrix.width
     if len(events.items) == len(block.matrix.indices):  # nothing came twice
         return weighed(block, input, liked, recency)
-    faded = _faded(Csr(events.indptr, events.items, events.values, width), events.times, input, liked, recency)
-    return Events(faded.indptr, faded.indices, faded.data).merged(width, add=True)[0]
+    if (key := ("events", input, liked, recency)) not in block.readings:
+        faded = _faded(Csr(events.indptr, events.items, events.values, width), events.times, input, liked, recency)
+        block.readings[key] = Events(faded.indptr, faded.indices, faded.data).merged(width, add=True)[0]
+    return block.readings[key]
 
 
 def _faded(rows: Csr, times: np.ndarray | None, input: Input, liked: float, recency: float | None) -> Csr:
