@@ -1,4 +1,4 @@
-"""A million items: the default `train`, and its lists beside a full scan and beside implicit with faiss. Five minutes.
+"""A million items: the default `train`, and its lists beside a full scan and beside implicit with faiss.
 
 The log is generated, with 4M events to train on and 400,000 later ones to judge by. konomi lists for every user; the
 slower sides are timed on a sample. Each indexed side is also compared with its own model's full scan, on 2,000 users.
@@ -18,7 +18,7 @@ import numpy as np
 from harness import K
 
 SIZES = 400_000, 1_000_000, 4_400_000  # users, items, events
-JUDGED, COMPARED, SINGLES = 20_000, 2000, 200  # users
+JUDGED, COMPARED, SINGLES = 10_000, 2000, 200  # users
 THREADS = int(os.environ.get("OMP_NUM_THREADS", 1))  # as the harness sets it for a side
 
 
