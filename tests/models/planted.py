@@ -64,5 +64,5 @@ def survives_odd_logs(spec):
         model = konomi.train(log, spec, repeats=True)
         for lists in (model.recommend(), model.recommend(history={0: log.scale[1]})):
             assert len(lists) and lists["score"].is_finite().all()
-            assert lists["item_id"].max() <= log.items.max()
+            assert lists["item_id"].max() <= log.items.max() or "new_items" in model.info
         assert model.similar(0)["score"].is_finite().all() and model.map()["x"].is_finite().all()

@@ -19,7 +19,7 @@ from konomi.evaluation.dataset import Dataset
 from konomi.execution.jobs import SMALL_JOB, Job, Workspace
 from konomi.kernels import pool
 
-BYTES_PER_ROW = 100  # the log, its test and validation folds, and the scratch space to cut them
+BYTES_PER_ROW = 110  # the log, its test and validation folds, and the scratch space to cut them
 _USABLE = 0.75  # of a worker's memory limit; Dask pauses a worker at 0.8
 
 
