@@ -1,4 +1,4 @@
-"""The two examples, run as their pages say."""
+"""The examples, run as their pages say."""
 
 import re
 import runpy
@@ -76,7 +76,13 @@ def test_pokemon_reproduces_the_articles_values(run, real_data):
     )
 
 
-@pytest.mark.parametrize("name", ["movielens.py", "pokemon.py"])
+def test_the_shop_shows_every_surface_and_keeps_a_cut_off_export_out(run, real_data):
+    printed = run("shop.py", real_data / "online-retail" / "online_retail.csv.gz", "--model", "item-knn:k=50")
+    assert "REGENCY TEACUP" in printed.partition("bought together")[2][:100] and "POSTAGE" not in printed
+    assert "Status 3" in printed and re.search(r"Replaced: ndcg@10|Status 4.*neither had seen", printed)
+
+
+@pytest.mark.parametrize("name", ["movielens.py", "pokemon.py", "shop.py"])
 def test_a_wrong_path_is_one_message(run, tmp_path, capsys, name):
     with pytest.raises(SystemExit, match="2"):
         run(name, tmp_path / "nowhere")

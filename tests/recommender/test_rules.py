@@ -205,7 +205,7 @@ def test_compare_measures_the_lists_that_train_ships_and_their_diversity():
         {"diversity": 0},
         {},
         {"diversity": 0.8},
-        {"max_per": {"brand": 1}, "exclude": later[:200].drop("timestamp").to_dicts()},
+        {"max_per": {"brand": 1}, "exclude": later[:200].drop("timestamp")},
     ]:
         table = konomi.compare(earlier, ["popular"], test=later, repeats=True, **rules).table
         values = dict(table.select("metric", "value").rows())

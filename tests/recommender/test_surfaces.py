@@ -124,6 +124,21 @@ def test_a_return_cancels_a_purchase_and_leaves_a_view():
     assert served.recommend(history=undone, repeats="only").is_empty()
 
 
+def test_events_of_no_stated_kind_can_be_returned():
+    kinds = (
+        pl.when(pl.col("item_id") == "torch")
+        .then(pl.lit("purchase"))
+        .when(pl.col("item_id") == "soap")
+        .then(pl.lit("view"))
+    )
+    served = konomi.train(shop.orders().with_columns(event=kinds), "popular")
+    fresh = [
+        {"user_id": "u0", "item_id": item, "event": kind}
+        for item, kind in [("milk", "return"), ("tent", None), ("tent", "return")]
+    ]
+    assert bought(served.with_events(fresh), "u0") == bought(served, "u0") | {"milk": 3}
+
+
 def test_a_dislike_is_never_listed_and_is_no_sign_of_taste():
     before = listed(model().recommend("u0", 11, diversity=0))
     after = model().recommend("u0", history=[{"item_id": before[0], "event": "dislike"}], diversity=0)

@@ -102,4 +102,4 @@ def _excluded(path: str, encoding: str | None, is_item: Callable[[str], bool]) -
     from konomi.recommender.exclusions import pairs_in
 
     pairs = None if path == "-" else pairs_in(path, encoding)  # standard input can be read only once
-    return _items(path, encoding, is_item) if pairs is None else pairs.to_dicts()
+    return _items(path, encoding, is_item) if pairs is None else pairs

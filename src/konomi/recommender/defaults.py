@@ -18,7 +18,7 @@ _MOST_ROWLESS = 5000  # each is scored for every list. More than this are a dead
 _TRIAL_EVENTS = 200_000
 _TRIAL_USERS = 2000
 _NEIGHBOURS = 50
-_BEARABLE = 0.03  # of the accuracy: about the margin of a score that is measured on a few thousand users
+_BEARABLE = 0.05  # of the accuracy: about the 95% margin of a score that is measured on one or two thousand users
 
 
 def settled(ranker: Ranker, log: Interactions, train: Training, just_added: bool = False) -> Ranker:

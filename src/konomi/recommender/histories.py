@@ -13,7 +13,7 @@ from konomi.data.events import Events
 from konomi.data.ids import Lookup
 from konomi.data.interactions import ANONYMOUS, Kind
 from konomi.data.times import NO_TIME, STEP
-from konomi.io.events import cancelled, is_purchase
+from konomi.io.events import UNNAMED, cancelled, is_purchase
 from konomi.kernels.csr import Csr, merge
 from konomi.models import Queries, Training
 
@@ -127,7 +127,10 @@ class Histories:
     def _without_returned(self, queries: Queries) -> Queries:
         """Each return takes away the latest purchase of its item before it. Views and the like stay."""
         events = queries.events
-        returns, purchases = events.values < 0, np.array([is_purchase(kind) for kind in self.feedback.event_weights])
+        returns, purchases = (
+            events.values < 0,
+            np.array([is_purchase(kind) or kind == UNNAMED for kind in self.feedback.event_weights]),
+        )
         bought = purchases[events.types] if events.types is not None and purchases.any() else np.ones_like(returns)
         at, gone = np.flatnonzero(returns | bought), returns.copy()
         pairs = events.rows[at].astype(np.int64) * queries.matrix.width + events.items[at]

@@ -13,7 +13,7 @@ from konomi.data import ids
 from konomi.data.events import Events
 from konomi.data.times import NO_TIME, STEP
 from konomi.errors import KonomiError, unknown
-from konomi.io.events import cancelled, is_dislike, is_purchase, is_return
+from konomi.io.events import UNNAMED, cancelled, is_dislike, is_purchase, is_return
 from konomi.io.options import SEEN
 from konomi.kernels.csr import group
 from konomi.recommender.catalog import Catalog, listed
@@ -126,7 +126,7 @@ def _with_whole_returns(table: pl.DataFrame) -> pl.DataFrame:
     sizes = pl.when(~returns).then(units).when(units == 0).then(-np.inf).otherwise(-units.abs())
     pair = pl.struct([name for name in ("user_id", "item_id") if name in table.columns]).rank("dense")
     time = pl.col("time").fill_null(2**62) if "time" in table.columns else pl.int_range(pl.len())
-    bought = ~returns & (_of_kind(table, is_purchase) if "event" in table.columns else True)
+    bought = ~returns & ~_of_kind(table, lambda kind: not is_purchase(kind))
     rows = table.with_columns(pair=pair, at=time, size=sizes, bought=bought, returned=returns)
     first = pl.col("at").filter("bought").min().over("pair")
     rows = rows.with_columns(settled=(pl.col("returned") & (pl.col("at") >= first)).fill_null(False))
@@ -175,9 +175,10 @@ def _fresh(
 
 def _weights(names: Sequence[str | None] | None, n_events: int, feedback: Feedback) -> tuple[np.ndarray, np.ndarray]:
     """Each event's weight, NaN for a return, and the number of its type. One of no known type counts 1."""
-    if names is None:
-        return np.ones(n_events), np.zeros(n_events, np.uint8)
     numbers, found = {name: at for at, name in enumerate(feedback.event_weights)}, {}
+    plain = next((at for name, at in numbers.items() if name == UNNAMED or is_purchase(name)), 0)  # a return undoes it
+    if names is None:
+        return np.ones(n_events), np.full(n_events, plain, np.uint8)
     for given in set(names):
         name = str(given).strip().lower()
         weight = feedback.event_weights.get(name)
@@ -187,7 +188,7 @@ def _weights(names: Sequence[str | None] | None, n_events: int, feedback: Feedba
             weight = SEEN
         elif weight is None and given is not None and feedback.weighted:
             raise unknown("type of event", name, numbers)
-        found[given] = 1.0 if weight is None else weight, numbers.get(name, 0)
+        found[given] = 1.0 if weight is None else weight, numbers.get(name, plain)
     weights, types = np.array([found[name] for name in names]).reshape(-1, 2).T
     return weights, types.astype(np.uint8)
 
