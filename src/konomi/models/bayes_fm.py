@@ -34,7 +34,7 @@ class BayesFM(Model):
 
     factors: int = setting(14, "The length of each feature's vector.", ge=1, le=126)
     epochs: Epochs | None = setting(
-        None, "Sweeps of the sampler. By default 500, and fewer past 100,000 rows. From 300, two chains share them."
+        None, "Sweeps of the sampler. By default 400, and fewer past 160,000 rows. From 300, two chains share them."
     )
     samples: int | None = setting(
         None, "States kept, each the mean of a run of sweeps. By default 40, down to 8 on large logs.", ge=1, le=100
@@ -108,7 +108,7 @@ class BayesFM(Model):
         return 2 if self._epochs(train) >= _LONG_RUN and self._samples(train) > 1 else 1
 
     def _epochs(self, train: Training) -> int:
-        return self.epochs or int(np.clip(500 * (1e5 / train.n_rows) ** 0.5, 50, 500))
+        return self.epochs or int(np.clip(500 * (1e5 / train.n_rows) ** 0.5, 50, 400))
 
     def _samples(self, train: Training) -> int:
         return self.samples or int(np.clip(2e5 / (train.n_users + train.n_items), 8, 40))
