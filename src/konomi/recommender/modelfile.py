@@ -105,6 +105,7 @@ def _packed(contents: Contents) -> tensors.Tensors:
     if (changed := queries.changed[:trained_users]).any():
         # Baskets and rhythms come from the training rows, so the file keeps those that fresh events have changed.
         superseded = ranker.fetch_rows().events.take(np.where(changed, np.arange(trained_users), -1))
+    popularity = ranker.fetch_popularity()  # before the events are sorted, so that the two peaks do not add up
     values = {
         "konomi": konomi.__version__,
         "spec": contents.spec,
@@ -131,7 +132,7 @@ def _packed(contents: Contents) -> tensors.Tensors:
         "described": ranker.described,
         "estimates": ranker.estimates,
         "repeats": ranker.repeats,
-        "popularity": np.pad(learned := ranker.fetch_popularity(), (0, len(ranker.counts) - len(learned))),
+        "popularity": np.pad(popularity, (0, len(ranker.counts) - len(popularity))),
         "scorer": ranker.scorer,
     }
     arrays = {
