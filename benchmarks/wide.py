@@ -77,7 +77,9 @@ def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     arguments.add_argument("--models", nargs="+", default=konomi.models.REGISTRY)
-    arguments.add_argument("--memory", action="store_true", help="measure memory; set MALLOC_MMAP_THRESHOLD_=65536 too")
+    arguments.add_argument(
+        "--memory", action="store_true", help="measure memory, on Linux; set MALLOC_MMAP_THRESHOLD_=65536 too"
+    )
     options = arguments.parse_args()
     steps = "Fit", "Lists", "Predict", "Similar", "New user", "Explain", "Save", "Load"
     header("Shape", "Model", *(["Peak MB", "Estimated MB"] if options.memory else steps))
