@@ -37,6 +37,7 @@ bench: .venv/.dev .venv-peers/.ready
 	$(RUN)/python benchmarks/million.py
 
 accuracy: .venv/.dev .venv-peers/.ready
+	$(RUN)/python benchmarks/records.py
 	$(RUN)/python benchmarks/accuracy.py
 
 .venv/.base: pyproject.toml constraints.txt

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from konomi.report.write import write_report as write_report
     from konomi.report.write import write_results as write_results
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Interactions": "data.interactions",
