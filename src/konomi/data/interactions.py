@@ -17,6 +17,11 @@ ANONYMOUS = "session:"  # starts the id of a session that stands in for an unkno
 _PER_ROW = ("users", "items", "values", "times", "sessions", "event_types")
 
 
+def usual_liked(low: float, high: float) -> float:
+    """Where the top quarter of a scale starts."""
+    return low + 0.75 * (high - low)
+
+
 @dataclass(frozen=True)
 class LeftOut:
     """Rows of the source that are not in the log. `first` says where to find one, such as `line 624`."""
@@ -91,8 +96,7 @@ class Interactions:
             raise KonomiError(f"--liked must be a number; got {given!r}.")
         if given is not None:
             return float(given)
-        low, high = self.scale
-        return low + 0.75 * (high - low) if self.kind == "ratings" else 0.0
+        return usual_liked(*self.scale) if self.kind == "ratings" else 0.0
 
     def take(self, rows: np.ndarray) -> Self:
         """The log with only these rows, given as a mask or as positions. Ids keep their positions."""

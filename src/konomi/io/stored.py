@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from konomi.data.extremes import usual_scale
 from konomi.data.ids import index, positions
-from konomi.data.interactions import Interactions
+from konomi.data.interactions import Interactions, usual_liked
 from konomi.data.times import STEP
 from konomi.errors import KonomiError
 from konomi.io.attributes import with_catalogue
@@ -63,9 +63,10 @@ def with_stored_rows(rows: Rows | None, stores: dict[str, Stored], reading: Read
         ratings = pl.concat(
             [store.events.get_column("rating", default=pl.Series([], dtype=pl.Float64)) for store in filled.values()]
         )
-        liked = ratings.max() if ratings.count() and reading.kind != "events" else None
+        rated = ratings.count() and reading.kind != "events"
+        liked = usual_liked(cast(float, ratings.min()), cast(float, ratings.max())) if rated else None
     else:
-        liked = _top_rating(rows, reading)
+        liked = _liked_rating(rows, reading)
     parts = [_stored_rows(name, store, rows, liked) for name, store in filled.items()]
     if rows is None:
         whole = joined(parts)
@@ -86,14 +87,14 @@ def _deleted(user_ids: pl.Series, stores: Iterable[Stored]) -> np.ndarray:
     return deleted
 
 
-def _top_rating(rows: Rows, reading: Reading) -> float | None:
-    """The top of the scale, or None for events."""
+def _liked_rating(rows: Rows, reading: Reading) -> float | None:
+    """The lowest rating that counts as liked, which the server too gives an event without one. None for events."""
     if rows.values is None:
         return None
     keep = np.isfinite(rows.values) & (rows.values != reading.unrated) & (rows.users[1] >= 0)
     if not keep.any() or kind_of(rows, keep, reading) == "events":
         return None
-    return usual_scale(rows.users[1][keep], rows.values[keep])[1]
+    return usual_liked(*usual_scale(rows.users[1][keep], rows.values[keep]))
 
 
 def _stored_rows(name: str, store: Stored, others: Rows | None, liked: Any) -> Rows:

@@ -1,6 +1,6 @@
 """What a second stage knows beside its members' scores: features of the item, of the query, and of the two together.
 
-Each is a share, a rate or a time, never a bare count over the log, so that it means the same after a refit on more rows.
+Each is a share, a rate or a time, never a bare count over the log, so that it means the same after a refit.
 """
 
 import numpy as np

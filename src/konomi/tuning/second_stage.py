@@ -1,5 +1,6 @@
 """Learning a blend's trees from the validation queries."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from konomi.tuning.validation import Validation
 FEWEST_QUERIES = 1500  # with fewer, trees learn the noise
 _MOST_QUERIES = 40_000
 _MOST_ROWS = 1_300_000  # candidates that the trees learn from, which bounds their time and memory
+_ROWS_PER_THREAD = 200_000  # with fewer, threads mostly wait for each other
 _QUIET_VOTE = 0.1  # a member with less is not worth a pass over the catalogue, and only scores the candidates
 # Order seen sharply, which one tuned model has to blur: the very next item, what follows, and what goes before.
 _ANGLES = NextItem(lag=0.3, back=0, recency=1), NextItem(lag=3, back=0), NextItem(lag=3, back=100)
@@ -115,6 +117,7 @@ def _boosted(lessons: Examples, validation: Validation, threads: int, haste: int
 
     With `haste`, there are that many times fewer trees and their steps are as much longer, which ranks nearly as well.
     """
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # on a busy machine, spinning threads make it ten times slower
     import lightgbm
 
     n_hits = int(lessons.candidates.data.sum())
@@ -131,7 +134,7 @@ def _boosted(lessons: Examples, validation: Validation, threads: int, haste: int
         "use_missing": False,
         "deterministic": True,  # with the next, the same trees at any thread count
         "force_col_wise": True,
-        "num_threads": threads,
+        "num_threads": min(threads, len(lessons.features) // _ROWS_PER_THREAD + 1),
         "seed": validation.key.seed % 2**31,
         "verbosity": -1,
     }

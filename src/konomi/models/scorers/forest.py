@@ -28,7 +28,7 @@ class Forest(NamedTuple):
         forest = cls.blank(len(roots))
 
         def place(node: dict[str, Any], tree: int, first: int) -> int:
-            """Put in the nodes below this one, whose leftmost leaf is number `first`; return the number after its last."""
+            """Put in this subtree, whose leftmost leaf is number `first`, and return the number after its last."""
             if "leaf_value" in node:
                 forest.leaves[tree, first] = node["leaf_value"]
                 return first + 1

@@ -129,7 +129,9 @@ class DenseWeights(ItemWeights, tag="DenseWeights"):
 
     def _among_covered(self, history: Csr) -> np.ndarray:
         scores = products.times_dense(history, self.weights)
-        scores[history.lengths == 0] = np.nan
+        # All 0 says nothing, as for a history of items that nobody else had. A few columns rule most rows out.
+        blank = np.flatnonzero(~scores[:, :16].any(axis=1))
+        scores[blank[~scores[blank].any(axis=1)]] = np.nan
         return scores
 
     def _narrowed(self, matrix: Csr) -> Csr:
