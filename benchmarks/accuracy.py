@@ -55,7 +55,7 @@ def measure(name, seed, options):
     given = numbered(task(name, seed))
     liked = given.test["user_id"].to_numpy(), given.test["item_id"].to_numpy()
     users, timing = np.unique(liked[0]), {}
-    lists = peers(name, given, users, options)
+    lists = {} if options.no_peers else peers(name, given, users, options)
     if not options.peers_only:
         started = time.perf_counter()
         model = konomi.train(
@@ -72,15 +72,19 @@ def main():
     arguments.add_argument("--model", default="auto", help="konomi's side, as a spec")
     arguments.add_argument("--splits", type=int, default=5, help="how many random splits to average for a target")
     arguments.add_argument("--peers-only", action="store_true")
+    arguments.add_argument("--no-peers", action="store_true", help="print only konomi's figure and seconds")
     options = arguments.parse_args()
 
     ours = [] if options.peers_only else ["konomi", "Minus best peer (95%)", "Target", "Seconds"]
-    header("Task", "Split", "Users", "Popular", *PEERS, *ours)
+    header("Task", "Split", "Users", *(["konomi", "Seconds"] if options.no_peers else ["Popular", *PEERS, *ours]))
     for name in options.tasks:
         _, split, _, target = TASKS[name]
         seeds = range(options.splits if split == NO_TIMES and target else 1)
         scores = pl.concat(measure(name, seed, options) for seed in seeds).group_by("user").mean()
         mean = scores.mean().row(0, named=True)
+        if options.no_peers:
+            row(name, f"`{split}`", f"{len(scores):,}", f"{mean['konomi']:.3f}", f"{mean['seconds']:.0f}")
+            continue
         cells = [f"{mean[side]:.3f}" for side in ["popular", *PEERS]]
         if ours:
             gain = scores["konomi"] - scores[max(PEERS, key=mean.get)]

@@ -332,7 +332,8 @@ def test_a_model_that_will_not_fit_is_refused_before_it_starts(kind, spec):
 
 def test_user_knn_ranks_among_150_000_users_in_bounded_memory():
     rng, users = np.random.default_rng(0), np.repeat(np.arange(150_000), 2)
-    log = made_up.log(users, np.where(np.arange(300_000) % 2, 0, rng.integers(1, 50, 300_000)), users % 5 + 1)
+    log = made_up.log(users, rng.integers(50, size=300_000), users % 5 + 1)
+    log = replace(log, items=np.where(np.arange(300_000) % 2, 0, log.items.clip(1)))
     model = train(log, parse("user-knn:similarity=cosine"))  # everyone shares an item with everyone
     model.recommend([0])
     tracemalloc.start()

@@ -50,7 +50,7 @@ def _plain(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         if dtype.ext_name() == "pandas.period":
             return _period_starts(column.ext.storage(), json.loads(dtype.ext_metadata() or "{}").get("freq", ""))
         return column.ext.storage()
-    if isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC"):
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone and "/" not in dtype.time_zone:  # not a place
         return column.to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
     if isinstance(dtype, pl.Duration):
         return column.dt.total_microseconds() / 1e6

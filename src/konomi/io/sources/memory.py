@@ -48,7 +48,8 @@ def _from_pandas(table: Any, reading: Reading) -> pl.DataFrame:
             column = column.dt.to_timestamp()
         if getattr(column.dtype, "tz", None):
             utc = column.dt.tz_convert(None).to_numpy().astype("M8[us]")
-            columns.append(pl.Series(name, utc).dt.replace_time_zone("UTC"))
+            place = getattr(column.dtype.tz, "key", None) or "UTC"  # a zone with a name, not a bare offset
+            columns.append(pl.Series(name, utc).dt.replace_time_zone("UTC").dt.convert_time_zone(place))
         elif isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
             values = column.to_numpy()
             columns.append(
