@@ -9,6 +9,8 @@ import time
 import polars as pl
 import pytest
 
+from konomi import __version__
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full, rlimits and signals")
 GENERATE = ["generate", "--users", "300", "--items", "200", "--ratings", "20000", "--out"]
 
@@ -21,6 +23,11 @@ def konomi(*words, before="", **settings):
 def ending(process):
     told = process.communicate(timeout=120)[1].decode().splitlines()
     return process.returncode, [line for line in told if not line.startswith("Compiling")]
+
+
+def test_the_version_is_shown():
+    process = konomi("--version", stdout=subprocess.PIPE, text=True)
+    assert (process.communicate(timeout=120)[0], process.returncode) == (f"konomi {__version__}\n", 0)
 
 
 @pytest.mark.parametrize("name", ["log.parquet", "log.csv"])

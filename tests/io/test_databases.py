@@ -196,6 +196,14 @@ def test_a_store_adds_its_events_and_items_and_removes_deleted_users(store, rows
     assert (log.stores, log.user_attributes["age"].to_list()) == ({"abc": 9}, [30, None, None])
 
 
+def test_a_store_does_not_hide_the_log_in_its_database(store):
+    SQLite(store.parent).execute(None, "CREATE TABLE orders AS SELECT '7' AS customer_id, '10' AS sku")
+    with pytest.raises(konomi.KonomiError, match="--table orders, and give the address a second time"):
+        konomi.load(store)
+    assert len(konomi.load(store, table="orders")) == 1
+    assert len(konomi.load([store, store], table="orders")) == 3
+
+
 def test_a_stored_dislike_is_no_top_rating(store, saved):
     SQLite(store.parent).execute(None, "UPDATE konomi_events SET event = 'dislike' WHERE sequence = 1")
     log = konomi.load([saved("user,item,rating\n1,10,5\n3,10,1\n"), store])

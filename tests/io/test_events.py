@@ -169,3 +169,15 @@ def test_loaded_logs_join_into_one():
         whole.values.tolist(),
         whole.items.tolist(),
     )
+
+
+def test_page_views_need_no_options(saved):
+    log = konomi.load(saved("visit_id,url,viewed_at\nv1,/a,2024-05-01\nv1,/b,2024-05-02\nv2,/a,2024-05-03\n"))
+    assert (log.user_ids.to_list(), log.item_ids.to_list()) == (["v1", "v2"], ["/a", "/b"])
+
+
+def test_a_note_says_how_to_keep_guests(saved):
+    orders = saved("customer,sku,order id\nann,a,1\nann,b,1\n,a,2\n,c,2\n")
+    assert "add --session-column 'order id'." in " ".join(konomi.load(orders).notes)
+    kept = konomi.load(orders, session_column="order id")
+    assert len(kept) == 4 and "--session-column" not in " ".join(kept.notes)

@@ -5,9 +5,11 @@ import io
 import os
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+from konomi import __version__
 from konomi.cli.compare import compare
 from konomi.cli.generate import generate
 from konomi.cli.inspect import inspect
@@ -40,6 +42,19 @@ app.command()(serve)
 app.command()(models)
 app.command()(generate)
 app.command()(inspect)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"konomi {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Holds the options that belong to no command."""
 
 
 def main() -> None:

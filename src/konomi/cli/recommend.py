@@ -59,7 +59,10 @@ def recommend(
 ) -> None:
     """List the best items for known users, for someone new, for a cart, or for everyone."""
     if (everyone and (user or history)) or not (everyone or user or history or cart):
-        raise KonomiError("Say whom the lists are for: --user ID, --history ITEM or --cart ITEM, or else --all.")
+        raise KonomiError(
+            "Say whom the lists are for: --user ID, --history ITEM or --cart ITEM, or else --all. "
+            "An id that is not in the log gets a stranger's list."
+        )
     if cluster is not None and not everyone:
         raise KonomiError("--cluster spreads everyone's lists over workers. Add --all, or leave it out.")
     if cluster is not None and not find_spec("distributed"):

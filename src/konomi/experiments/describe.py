@@ -71,12 +71,12 @@ def _users(fold: Fold) -> Iterator[str]:
     others = accounts["users_with_nothing_liked"] + accounts["untested_users"]
     rest = f"; {text.count(others, 'other user')} had none" if others else ""
     yield f"{opening} are judged on the {text.count(accounts['tested_users'], 'user')} with {liked}{cold}{rest}."
-    if split.replay:
-        yield "Means are over events, and intervals resample users."
     if fold.candidates is not None:
         yield f"Only the {text.count(int(fold.candidates.sum()), 'new item')} are ranked."
     elif (unreachable := accounts["unreachable_test_rows"] / max(accounts["liked_test_rows"], 1)) >= 0.001:
         yield f"{unreachable:.1%} of their test rows are of items with no training row."
+    if split.replay:
+        yield "Means are over events, and intervals resample users."
 
 
 def rules(options: RuleOptions) -> dict[str, Any]:

@@ -52,6 +52,7 @@ _TIERS: dict[str, list[frozenset[str]]] = {
         _words(f"{_ITEMS} stock", _IDS) | _words("iid sku skuid isbn asin 品番"),
         _words(_ITEMS) | _words("items parentasin isbn13 ean upc barcode jan janコード lineitemsku productsku aid"),
         _words(_ITEMS, "name title 名") | _words("title lineitemname タイトル"),
+        _words("page post story", "id") | _words("page article", "url path") | _words("url page pagelocation slug"),
     ],
     "rating": [
         _RATINGS | _COUNTS,

@@ -1,5 +1,6 @@
 """A table's rows as arrays, before any is left out."""
 
+import shlex
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -87,6 +88,9 @@ def read_rows(table: Table, reading: Reading) -> Rows:
         )
     if roles["user"] == roles.get("session"):
         rows.notes.append(f"{table.name} names no users, so each {roles['user']} is taken for one.")
+    elif rows.sessions is not None and (rows.sessions[1][rows.users[1] < 0] >= 0).any():
+        column = shlex.quote(roles["session"])
+        rows.notes.append(f"To keep the rows with no user, as guests, add --session-column {column}.")
     return rows
 
 

@@ -36,6 +36,11 @@ def split_stores(sources: list[Any], reading: Reading) -> tuple[list[Any], dict[
     stores: dict[str, Stored] = {}
     for source in (source for source, stored in zip(sources, found, strict=True) if stored):
         with connected(source) as database:
+            if all(found) and (logs := database.tables_that_suit("log")):
+                raise KonomiError(
+                    f"{database.name} holds an event store and also {series(logs)}. Name the log, as in "
+                    f"--table {logs[0]}, and give the address a second time to add the store's events."
+                )
             store = read_store(database.select)
             if all(store.id != other.id for other in stores.values()):
                 stores[database.name + "'" * (database.name in stores)] = store

@@ -47,6 +47,20 @@ class Database:
             for path in sorted(paths)
         }
 
+    @property
+    def own_tables(self) -> list[str]:
+        """All but an event store's."""
+        return [table for table in self.tables if not table.startswith("konomi_")]
+
+    def tables_that_suit(self, role: str) -> list[str]:
+        """The tables whose columns could be those of the log, the items or the users."""
+        if len(self.own_tables) > _MOST_TABLES:
+            return []
+        columns = {
+            table: self.select(f"SELECT * FROM {self.tables[table]} LIMIT 0").columns for table in self.own_tables
+        }
+        return [table for table in columns if names.suit(role, columns[table])]
+
 
 def is_database(source: Any) -> bool:
     """Whether it is an address, or the path of an SQLite file."""
@@ -125,17 +139,13 @@ def _named(database: Database, wanted: str) -> str:
 
 
 def _meant(database: Database, role: str) -> str:
-    tables = [table for table in database.tables if not table.startswith("konomi_")]  # those are an event store's
+    tables = database.own_tables
     if not tables:
         raise KonomiError(f"{database.name} has no tables that can be read.")
     if len(tables) == 1:
         return tables[0]
     suited = [table for table in tables if role != "log" and names.candidates(role, [names.singular(table)])]
-    if not suited and len(tables) <= _MOST_TABLES:
-        columns = {
-            table: database.select(f"SELECT * FROM {database.tables[table]} LIMIT 0").columns for table in tables
-        }
-        suited = [table for table in tables if names.suit(role, columns[table])]
+    suited = suited or database.tables_that_suit(role)
     if len(suited) == 1:
         return suited[0]
     listing = ", ".join(tables[:20]) + ", ..." * (len(tables) > 20)
