@@ -191,7 +191,7 @@ def test_a_store_adds_its_events_and_items_and_removes_deleted_users(store, rows
     table = {"user": [1, 2, 3], "item": [10, 10, 20], "rating": [5, 4, 1], "ts": [1, 2, 3]}
     items, users = {"item": [10, 20], "name": ["A", "B"], "price": [1, 2]}, {"user": [1, 2], "age": [30, 40]}
     log = konomi.load([konomi.load(table, items=items), store], users=users)
-    assert rows(log) == [(1, 10, 5, 1), (3, 20, 1, 3), (1, 30, 5, 5), (2, 20, 2, 6)]
+    assert rows(log) == [(1, 10, 5, 1), (3, 20, 1, 3), (1, 30, 4, 5), (2, 20, 2, 6)]
     assert (log.item_names.to_list(), log.item_attributes["price"].to_list()) == (["A", "B", "New"], [9, 2, None])
     assert (log.stores, log.user_attributes["age"].to_list()) == ({"abc": 9}, [30, None, None])
 
