@@ -95,6 +95,12 @@ class Events(NamedTuple):
         return Events(indptr, *(None if column is None else column[places] for column in self[1:]))  # type: ignore[arg-type]
 
 
+def fingerprints(users: np.ndarray, items: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+    """64 bits per event, equal for the same user, item and time. The odd factor spreads the pair over all of them."""
+    pairs = (users.astype(np.uint64) << np.uint64(32)) + items.astype(np.uint64)
+    return pairs if times is None else pairs * np.uint64(0x9E3779B97F4A7C15) + times.astype(np.uint64)
+
+
 def repeated(users: np.ndarray, items: np.ndarray, times: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Per event: its user had that item at an earlier time. `shape` is users x items."""
     # Merging keeps each pair's latest time, which of the negated times is its first.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from konomi.data.events import fingerprints
 from konomi.data.interactions import Interactions
 from konomi.errors import KonomiError
 from konomi.evaluation.cohorts import Cohort
@@ -107,7 +108,9 @@ class SplitCache:
             return key.question.apply(train, key.seed + 1, repeats=dataset.repeats)
         users = None if outer is None else outer.cohort.users(dataset.rows(None, DATA), key.seed)
         given = dataset.rows(users, VALIDATION)
-        given = given if test is None else given.take(~np.isin(_identities(given), _identities(test)))
+        if test is not None:
+            offered, tested = (fingerprints(log.users, log.items, log.times) for log in (given, test))
+            given = given.take(~np.isin(offered, tested))
         if not len(given):
             raise KonomiError("The validation set has no rows that are not test rows too.")
         return train, given
@@ -116,9 +119,3 @@ class SplitCache:
         if not len(kept := self.dataset.frequent(rows)):
             raise KonomiError("--min-user-rows and --min-item-rows leave no training rows. Lower them.")
         return kept
-
-
-def _identities(log: Interactions) -> np.ndarray:
-    """A number per row that is the same for the same user, item and time."""
-    pairs = (log.users.astype(np.uint64) << np.uint64(32)) + log.items.astype(np.uint64)
-    return pairs if log.times is None else pairs * np.uint64(0x9E3779B97F4A7C15) + log.times.astype(np.uint64)

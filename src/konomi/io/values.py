@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import polars as pl
 
+from konomi.data.features import PROSE
 from konomi.data.times import DAY
 from konomi.errors import KonomiError
 from konomi.io import cells, names
@@ -13,7 +14,6 @@ from konomi.io.nested import members
 from konomi.io.times import microseconds
 
 _SEVERAL = {"genre", "genres", "tags", "categories", "keywords"}
-_PROSE = {"description", "summary", "overview", "synopsis", "plot", "abstract", "text", "body", "説明"}
 _DATE = r"^\w+[-/. ]+\w+[-/., ]+[0-9]{2,4}([ T][0-9]+:|$)"
 _DECLARED = re.compile(r"(.+):(token|float|token_seq|float_seq)")  # as RecBole heads its columns
 
@@ -24,7 +24,7 @@ def typed(column: pl.Series, where: Where, decimal: str | None) -> pl.Series | N
         return _as_declared(column.alias(declared[1]), declared[2], where, decimal)
     if column.dtype == pl.List(pl.List(pl.String)):  # paths through a tree of categories
         column = column.list.eval(pl.element().explode(empty_as_null=False)).list.unique(maintain_order=True)
-    if names.key(column.name) in _PROSE and column.dtype in (pl.String, pl.List(pl.String), pl.List(pl.Null)):
+    if names.key(column.name) in PROSE and column.dtype in (pl.String, pl.List(pl.String), pl.List(pl.Null)):
         return cells.written(cells.as_text(column))
     if column.dtype in (pl.List, pl.Array):
         inner = column.dtype.inner  # type: ignore[attr-defined]
@@ -70,7 +70,7 @@ def _as_declared(column: pl.Series, kind: str, where: Where, decimal: str | None
     text = cells.written(column.cast(pl.String))
     if kind == "float":
         return cells.numbers(text, where, decimal)
-    if kind == "token" or names.key(column.name) in _PROSE:
+    if kind == "token" or names.key(column.name) in PROSE:
         return text
     return text.str.extract_all(r"\S+") if kind == "token_seq" else None
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from konomi.data import extremes, ids
-from konomi.data.events import Events
+from konomi.data.events import Events, fingerprints
 from konomi.data.ids import Lookup
 from konomi.data.interactions import ANONYMOUS, Kind
 from konomi.data.times import NO_TIME, STEP
@@ -37,7 +37,7 @@ class Feedback(NamedTuple):
 class Fresh(NamedTuple):
     """Events that came after training, a row per user. An event with no time has NO_TIME."""
 
-    events: Events  # in the order given; in a log of events, a value below 0 is a return
+    events: Events  # in the order given; in a log of events, a value below 0 cancels a purchase
     dismissed: Csr | None = None  # seen and not liked
 
     def take(self, rows: np.ndarray) -> "Fresh":
@@ -77,9 +77,8 @@ class Histories:
         stored, events = self.queries.take(rows), fresh.events
         if stored.times is not None and events.times is not None:
             if len(stored.times) and (events.times != NO_TIME).any():
-                events = events.where(
-                    self._returns(events) | ~np.isin(_fingerprints(events), _fingerprints(stored.events))
-                )
+                new, old = (fingerprints(each.rows, each.items, each.times) for each in (events, stored.events))
+                events = events.where(self._returns(events) | ~np.isin(new, old))
             events = events._replace(times=self._dated(stored, events))
         elif events.times is not None:  # the model reads no times, but they still say which rating is the latest
             events = Events.of(events.rows, len(rows), *events[1:])
@@ -127,10 +126,8 @@ class Histories:
     def _without_returned(self, queries: Queries) -> Queries:
         """Each return takes away the latest purchase of its item before it. Views and the like stay."""
         events = queries.events
-        returns, purchases = (
-            events.values < 0,
-            np.array([is_purchase(kind) or kind == UNNAMED for kind in self.feedback.event_weights]),
-        )
+        returns = events.values < 0
+        purchases = np.array([is_purchase(kind) or kind == UNNAMED for kind in self.feedback.event_weights])
         bought = purchases[events.types] if events.types is not None and purchases.any() else np.ones_like(returns)
         at, gone = np.flatnonzero(returns | bought), returns.copy()
         pairs = events.rows[at].astype(np.int64) * queries.matrix.width + events.items[at]
@@ -155,10 +152,3 @@ def cells(rows: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> Csr:
     """These pairs as a matrix with ascending items, leaving out those where either is unknown (-1)."""
     known = (rows >= 0) & (items >= 0)
     return merge(rows[known], items[known], np.ones(known.sum(), np.float32), None, shape, add=False)[0]
-
-
-def _fingerprints(events: Events) -> np.ndarray:
-    """64 bits per event, from its row, item and time. The odd factor spreads the pair over all of them."""
-    assert events.times is not None
-    pairs = (events.rows.astype(np.uint64) << np.uint64(32)) + events.items.astype(np.uint64)
-    return pairs * np.uint64(0x9E3779B97F4A7C15) + events.times.astype(np.uint64)
