@@ -34,9 +34,13 @@ class Queries:
         return self.fetch_events()
 
     @cached_property
-    def readings(self) -> dict[Hashable, Csr]:
+    def readings(self) -> dict[Hashable, Any]:
         """The histories as scorers have read them so far. A blend's members read them in only a few ways."""
         return {}
+
+    @cached_property
+    def baskets_back(self) -> np.ndarray:
+        return self.events.baskets_back
 
     @property
     def user_ids(self) -> list[Any]:

@@ -83,7 +83,7 @@ def history_features(block: Queries, candidates: Csr, traits: np.ndarray, end: i
     """
     popularity, place = traits[0], traits[-1]
     events, matrix = block.events, block.matrix
-    steps, back = Csr(events.indptr, events.items, events.values, matrix.width), events.baskets_back
+    steps, back = Csr(events.indptr, events.items, events.values, matrix.width), block.baskets_back
     ages = np.zeros(len(back))
     if events.times is not None:
         ages = (block.now(np.iinfo(np.int64).min if end is None else end)[steps.rows] - events.times) / day

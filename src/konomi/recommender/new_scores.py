@@ -13,7 +13,7 @@ from konomi.kernels.csr import Csr, runs
 from konomi.models.local_ridge import Links
 from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scorer, Scores, at
-from konomi.models.scorers.weights import narrowed, weighed
+from konomi.models.scorers.weights import places_in, renumbered, weighed
 from konomi.models.text import TextWeights
 from konomi.models.training import Input
 from konomi.recommender.histories import Feedback
@@ -75,9 +75,20 @@ class Neighbors:
 
     @cached_property
     def averaged(self) -> tuple[np.ndarray, Csr]:
-        """The items that `shares` reads, and it with those columns alone."""
-        items = np.unique(self.shares.indices)
-        return items, narrowed(self.shares, items)
+        """The items that `shares` reads, and `shares` with those columns alone."""
+        return self._near, self.at_averaged(self.shares)
+
+    def at_averaged(self, matrix: Csr) -> Csr:
+        """Only the columns of the items that `shares` reads, renumbered."""
+        return renumbered(matrix, self._places, len(self._near))
+
+    @cached_property
+    def _near(self) -> np.ndarray:
+        return np.unique(self.shares.indices)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return places_in(self._near)
 
     @cached_property
     def stand_ins(self) -> Csr:
@@ -163,6 +174,8 @@ class WithNewItems(Scorer):
         width = self.new.n_trained
         excluded = None if block.excluded is None else _within(block.excluded, width)
         if not self._has_new(block.matrix.indices):
+            if block.matrix.width == width:
+                return block
             return replace(block, matrix=block.matrix._replace(width=width), excluded=excluded)
         events = self._stood_in(block)
         matrix, times = events.merged(width, self._adds)
@@ -203,7 +216,9 @@ class WithNewItems(Scorer):
         if self.trained.estimates or not self.personal:
             return self._means(known, scores, Csr.empty(len(known)))
         history = weighed(known, self.input, self.trained.feedback.liked, self.recency)
-        ridge = products.times_sparse(history, self.new.weights).scipy().toarray()
+        reached = products.times_sparse(history, self.new.weights)
+        ridge = np.zeros((reached.height, reached.width), np.float32)
+        ridge[reached.rows, reached.indices] = reached.data
         if isinstance(self.trained.scorer, TextWeights):  # its own scores are these very ones
             return np.where(ridge != 0, ridge, np.nan)
         values = -np.sort(-self._means(known, scores, known.matrix), axis=1)
@@ -211,7 +226,7 @@ class WithNewItems(Scorer):
         step = np.float32(3e-7) * np.abs(values).max(axis=1, keepdims=True, initial=1e-20)
         values -= step * np.arange(values.shape[1], dtype=np.float32)
         dealt = np.empty_like(values)
-        np.put_along_axis(dealt, np.argsort(-ridge, axis=1, kind="stable"), values, axis=1)
+        dealt[np.arange(len(dealt))[:, None], np.argsort(-ridge, axis=1, kind="stable")] = values
         return np.where(ridge > 0, dealt, np.nan)
 
     def _means(self, known: Queries, scores: Scores, had: Csr) -> np.ndarray:
@@ -222,12 +237,12 @@ class WithNewItems(Scorer):
             cells = Csr.of(np.full(len(known), len(items)), columns, np.zeros(len(columns)), scores.width)
             found = self.trained.scorer.score_candidates(known, cells).reshape(len(known), len(items))
         elif isinstance(scores, Csr):
-            cells = narrowed(scores, items)
+            cells = self.new.at_averaged(scores)
             found = np.full((scores.height, len(items)), np.nan, np.float32)
             found[cells.rows, cells.indices] = cells.data
         else:
-            found = scores[:, items]
-        if len((had_near := narrowed(had, items)).data):
+            found = scores.take(items, axis=1)
+        if len((had_near := self.new.at_averaged(had)).data):
             width = self.new.n_trained
             best = topk.choose(scores, _HAD_AT_BEST, had, scratch.everything(width), scratch.counting(width))
             caps, cells_had = best.scores[np.arange(had.height), best.lengths - 1], (had_near.rows, had_near.indices)

@@ -6,6 +6,7 @@ Each is a matrix with a unit or empty row per item and ascending columns, so tha
 import numpy as np
 import polars as pl
 
+from konomi.data import ids
 from konomi.data.features import encode
 from konomi.kernels.csr import Csr, merge
 from konomi.models import Training
@@ -20,17 +21,13 @@ _AUDIENCE = 64
 
 def of_names(names: pl.Series) -> Csr:
     """A word's square is its inverse document frequency. In scripts without spaces, each two characters are a word."""
-    folded = names.str.head(_LONGEST_NAME).str.normalize("NFKC").str.to_lowercase()
-    word = pl.col("word")
-    words = folded.str.extract_all(_WORD).to_frame("word").with_row_index("row")
-    words = words.explode("word", empty_as_null=True).drop_nulls()
-    runs = word.str.contains(rf"^[{_UNSPACED}]{{3}}")
-    pairs = words.filter(runs).with_columns(at=pl.int_ranges(word.str.len_chars() - 1))
-    pairs = pairs.explode("at", empty_as_null=True).select("row", word.str.slice(pl.col("at"), 2))
-    words = pl.concat([words.filter(~runs), pairs])
-    columns = words["word"].rank("dense").to_numpy().astype(np.int32) - 1
-    shape = len(names), int(columns.max(initial=-1)) + 1
-    matrix = merge(words["row"].to_numpy(), columns, np.ones(len(columns)), None, shape, add=False)[0]
+    # Names share most of what stands between their spaces, so each such piece is read once.
+    pieces = names.str.head(_LONGEST_NAME).fill_null("").str.split(" ")
+    owners = np.repeat(np.arange(len(names), dtype=np.int32), pieces.list.len().to_numpy())
+    distinct = (flat := pieces.explode(empty_as_null=False)).unique()
+    found = _words(distinct).take(ids.positions(distinct, flat))
+    shape = len(names), found.width
+    matrix = merge(np.repeat(owners, found.lengths), found.indices, found.data, None, shape, add=False)[0]
     named, uses = max(names.count(), _RARE), matrix.column_sums()[matrix.indices]
     weights = np.sqrt(1 + np.log(named / np.maximum(uses, _RARE)))
     return _unit(matrix.holding(weights).where(uses <= _EVERYWHERE * named))
@@ -62,6 +59,20 @@ def together(views: list[Csr], n_items: int) -> Csr:
 def padded(matrix: Csr, height: int) -> Csr:
     """With empty rows added."""
     return matrix._replace(indptr=np.pad(matrix.indptr, (0, height - matrix.height), "edge"))
+
+
+def _words(texts: pl.Series) -> Csr:
+    """texts x the words in them, in alphabetical order."""
+    word = pl.col("word")
+    words = texts.str.normalize("NFKC").str.to_lowercase().str.extract_all(_WORD).to_frame("word").with_row_index("row")
+    words = words.explode("word", empty_as_null=True).drop_nulls()
+    runs = word.str.contains(rf"^[{_UNSPACED}]{{3}}")
+    pairs = words.filter(runs).with_columns(at=pl.int_ranges(word.str.len_chars() - 1))
+    pairs = pairs.explode("at", empty_as_null=True).select("row", word.str.slice(pl.col("at"), 2))
+    words = pl.concat([words.filter(~runs), pairs])
+    columns = words["word"].rank("dense").to_numpy().astype(np.int32) - 1
+    shape = len(texts), int(columns.max(initial=-1)) + 1
+    return merge(words["row"].to_numpy(), columns, np.ones(len(columns)), None, shape, add=False)[0]
 
 
 def _unit(matrix: Csr) -> Csr:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,6 +12,8 @@ from konomi.models.queries import Queries
 from konomi.models.scorers.base import Shape
 from konomi.models.scorers.index import DotProducts
 from konomi.models.training import Input, Training, read
+
+_SHORT = 0.5  # of the columns: the length of history below which the smaller system is quicker
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +67,24 @@ class Factors(Products, tag="Factors"):
 
     def _fold_in(self, items: np.ndarray, values: np.ndarray) -> np.ndarray:
         q = self.items[items].astype(np.float64)
-        system = self.penalty + len(items) * self.penalty_per_row * np.eye(len(self.prior))
-        if self.weighing != "zeros":
-            system += (q.T * values if self.weighing == "values" else q.T) @ q
-        system.flat[:: len(system) + 1] += 1e-9  # never singular
-        return self.prior + np.linalg.solve(system, (values - q @ self.prior) @ q)
+        misses, ridge = values - q @ self.prior, len(items) * self.penalty_per_row + 1e-9  # never singular
+        weights = values if self.weighing == "values" else np.full(len(items), float(self.weighing == "ones"))
+        if len(items) >= _SHORT * len(self.prior):
+            system = self.penalty + (q.T * weights) @ q
+            system.flat[:: len(system) + 1] += ridge
+            return self.prior + np.linalg.solve(system, misses @ q)
+        # By the Woodbury identity, a short history needs only a system of its own size.
+        sizes, axes = self._penalty_axes
+        turned = q @ axes
+        scaled = turned / (sizes + ridge)
+        system = weights[:, None] * (scaled @ turned.T) + np.eye(len(items))
+        return self.prior + axes @ (np.linalg.solve(system, misses) @ scaled)
+
+    @cached_property
+    def _penalty_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The eigenvalues and eigenvectors of the penalty."""
+        sizes, axes = np.linalg.eigh((self.penalty + self.penalty.T) / 2)
+        return sizes.clip(0), axes
 
 
 def with_biases(

@@ -102,17 +102,20 @@ class Reranker(Ensemble, tag="Reranker"):
         return Shortlist(ranked, chosen.where(~first), self._features(block, ranked, opinions))
 
     def _features(self, block: Queries, candidates: Csr, opinions: dict[int, Opinion]) -> np.ndarray:
-        columns, starts = [], candidates.indptr[:-1][candidates.lengths > 0]
+        values = np.empty((len(self.views), len(candidates.data)), np.float32)
         for view, (member, scorer) in enumerate(self.views):
             if scorer is self.members[member] and member in opinions:
-                values = opinions[member].at(candidates)
+                values[view] = opinions[member].at(candidates)
             else:
-                values = np.nan_to_num(scorer.score_candidates(block, candidates))
-            best = np.repeat(np.maximum.reduceat(values, starts), candidates.lengths[candidates.lengths > 0])
-            columns += [values / self.scales[view], (values - best) / np.maximum(np.abs(best), 1e-20)]
+                values[view] = scorer.score_candidates(block, candidates)
+        values, filled = np.nan_to_num(values, copy=False), candidates.lengths > 0
+        best = np.maximum.reduceat(values, candidates.indptr[:-1][filled], axis=1)
+        best = np.repeat(best, candidates.lengths[filled], axis=1)
+        twice = np.stack([values / self.scales[:, None], (values - best) / np.maximum(np.abs(best), 1e-20)], axis=1)
+        columns = [twice.reshape(2 * len(values), len(candidates.data))]
         if self._directions:
             events = block.events
-            last = Csr(events.indptr, events.items, events.values, candidates.width).where(events.baskets_back == 0)
+            last = Csr(events.indptr, events.items, events.values, candidates.width).where(block.baskets_back == 0)
             last = last.holding(1 / last.lengths[last.rows])
             columns += [
                 products.at_cells(candidates, products.times_dense(last, each), each)
@@ -157,6 +160,6 @@ def views(members: tuple[Scorer, ...]) -> list[tuple[int, Scorer]]:
 def _latest_first(block: Queries) -> Csr:
     """The user's own items, by their count faded over the baskets since."""
     events = block.events
-    return events._replace(values=np.float32(0.8) ** np.minimum(events.baskets_back, 200)).merged(
+    return events._replace(values=np.float32(0.8) ** np.minimum(block.baskets_back, 200)).merged(
         block.matrix.width, add=True
     )[0]

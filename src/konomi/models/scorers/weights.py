@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
@@ -135,17 +135,17 @@ class DenseWeights(ItemWeights, tag="DenseWeights"):
         return scores
 
     def _narrowed(self, matrix: Csr) -> Csr:
-        return _renumbered(matrix, self._places, len(self.covered))
+        return renumbered(matrix, self._places, len(self.covered))
 
     @cached_property
     def _places(self) -> np.ndarray:
-        return _places_in(self.covered)
+        return places_in(self.covered)
 
 
 def weighed(block: Queries, input: Input, liked: float, recency: float | None) -> Csr:
     """The histories as a linear model reads them."""
     if (key := ("items", input, liked, recency)) not in block.readings:
-        block.readings[key] = _faded(block.matrix, block.times, input, liked, recency)
+        block.readings[key] = _faded(block, "items", input, liked, recency)
     return block.readings[key]
 
 
@@ -155,34 +155,42 @@ def weighed_events(block: Queries, input: Input, liked: float, recency: float | 
     if len(events.items) == len(block.matrix.indices):  # nothing came twice
         return weighed(block, input, liked, recency)
     if (key := ("events", input, liked, recency)) not in block.readings:
-        faded = _faded(Csr(events.indptr, events.items, events.values, width), events.times, input, liked, recency)
+        faded = _faded(block, "events", input, liked, recency)
         block.readings[key] = Events(faded.indptr, faded.indices, faded.data).merged(width, add=True)[0]
     return block.readings[key]
 
 
-def _faded(rows: Csr, times: np.ndarray | None, input: Input, liked: float, recency: float | None) -> Csr:
-    history = read(rows, input, liked)
+def _faded(block: Queries, over: Literal["items", "events"], input: Input, liked: float, recency: float | None) -> Csr:
+    rows, times = block.matrix, block.times
+    if over == "events":
+        events = block.events
+        rows, times = Csr(events.indptr, events.items, events.values, rows.width), events.times
     if recency is None or times is None:
-        return history
-    steps = sequence.steps_back(history.indptr, times[rows.data >= np.float32(liked)] if input == "liked" else times)
-    filled = history.lengths > 0
-    # Counted from the latest items, so that a long history entered all at once does not fade to nothing.
-    steps -= np.repeat(np.minimum.reduceat(steps, history.indptr[:-1][filled]), history.lengths[filled])
+        return read(rows, input, liked)
+    if (key := ("steps", over, input, liked)) not in block.readings:
+        history = read(rows, input, liked)
+        times = times[rows.data >= np.float32(liked)] if input == "liked" else times
+        steps, filled = sequence.steps_back(history.indptr, times), history.lengths > 0
+        # Counted from the latest items, so that a long history entered all at once does not fade to nothing.
+        steps -= np.repeat(np.minimum.reduceat(steps, history.indptr[:-1][filled]), history.lengths[filled])
+        block.readings[key] = history, steps
+    history, steps = block.readings[key]
     fading = np.exp(-steps / np.float32(recency))
-    return history.holding(history.data * fading).where(fading > 1e-6)
+    return history._replace(data=history.data * fading).where(fading > 1e-6)
 
 
 def narrowed(matrix: Csr, covered: np.ndarray) -> Csr:
     """Only these columns, renumbered."""
-    return _renumbered(matrix, _places_in(covered), len(covered))
+    return renumbered(matrix, places_in(covered), len(covered))
 
 
-def _renumbered(matrix: Csr, table: np.ndarray, width: int) -> Csr:
+def renumbered(matrix: Csr, table: np.ndarray, width: int) -> Csr:
+    """Only the columns that a `table` from `places_in` has, at their places."""
     places = table.take(matrix.indices, mode="clip")
     return Csr(matrix.indptr, places, matrix.data, width).where(places >= 0)
 
 
-def _places_in(covered: np.ndarray) -> np.ndarray:
+def places_in(covered: np.ndarray) -> np.ndarray:
     """Per item, its place among `covered` or -1. The last entry stands for all higher items."""
     table = np.full(covered.max(initial=0) + 2, -1, np.int32)
     table[covered] = np.arange(len(covered))
