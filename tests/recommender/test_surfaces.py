@@ -102,7 +102,7 @@ def test_one_fresh_event_shows_in_the_list_of_a_long_history():
         events(("u0", "tent", 3), ("u0", "tent", -3), ("u0", "pegs", 1)),
         events(("u0", "tent", 10), ("u0", "tent", -1), ("u0", "tent", -1)),
         events(("u0", "tent", 2), ("u0", "tent", 2), ("u0", "tent", -1), ("u0", "tent", -1)),
-        events(("u0", "milk", -1), ("u0", "tent", -1), ("u0", "tent", 1), ("new", "soap", 1)),
+        events(("u0", "tent", -1), ("u0", "tent", 1), ("new", "soap", 1)),
     ],
 )
 def test_quantities_and_returns_are_read_as_in_a_log(fresh):
@@ -111,6 +111,25 @@ def test_quantities_and_returns_are_read_as_in_a_log(fresh):
     for user in ("u0", "new"):
         assert bought(updated, user) == bought(retrained, user)
     assert updated.recommend(fresh["user_id"].unique(maintain_order=True)).equals(model().recommend(history=fresh))
+
+
+def test_a_return_in_part_leaves_a_purchase_that_was_trained_on(capsys):
+    orders, fresh = shop.orders().with_columns(quantity=pl.lit(12, pl.Int64)), events(("u0", "milk", -1))
+    served, retrained = (konomi.train(log, "popular") for log in (orders, pl.concat([orders, fresh], how="diagonal")))
+    capsys.readouterr()
+    assert bought(served.with_events(fresh), "u0") == bought(retrained, "u0") == bought(served, "u0")
+    assert "Left out 1 return whose quantity" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("returned", "kept"), [(1, {"tent": 3}), (3, {}), (None, {})])
+def test_a_history_and_a_table_read_the_size_of_a_return_alike(returned, kept):
+    history = [
+        {"item_id": "tent", "rating": 3, "event": "purchase"},
+        {"item_id": "tent", "rating": returned, "event": "return"},
+    ]
+    table = [each | {"user_id": "new"} for each in history]
+    assert bought(model().with_events(table), "new") == kept
+    assert listed(model().recommend(history=history, repeats="only")) == list(kept)
 
 
 def test_a_return_cancels_a_purchase_and_leaves_a_view():

@@ -8,6 +8,7 @@ from shipped import every_model, trained
 from shop import listed, model
 
 import konomi
+from konomi.models import local_ridge
 
 NEW = pl.DataFrame(
     {"item_id": ["n1", "n2"], "name": ["Tent Large", "Lunch Bag Teal"], "brand": ["Fern", None], "price": [99, None]}
@@ -31,6 +32,20 @@ def test_a_new_item_appears_in_lists_in_similar_and_in_histories(spec):
     assert listed(model(spec).with_items(NEW).recommend("nobody", where={"price": {"gt": 50}})) == ["n1"]
     assert "n1" in listed(grown.with_events([{"user_id": "u1", "item_id": "n1"}]).recommend("u1", 50, repeats="only"))
     assert not named.catalog.has("n1")
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_a_new_item_finds_a_known_one_by_its_new_name(warm):
+    served = model().with_items(NEW) if warm else model()
+    served = served.with_items([{"item_id": "soap", "name": "Quartz Zither"}])
+    assert listed(served.with_items([{"item_id": "n3", "name": "Quartz Zither II"}]).similar("n3", 1)) == ["soap"]
+
+
+def test_a_new_price_keeps_the_index_of_the_known_items(monkeypatch):
+    served = model().with_items(NEW)
+    monkeypatch.setattr(local_ridge.Index, "of", None)
+    served = served.with_items([{"item_id": "tent", "name": "Tent", "price": 12.5}])
+    assert "tent" in listed(served.with_items([{"item_id": "n3", "name": "Tent Small"}]).similar("n3", 2))
 
 
 @every_model

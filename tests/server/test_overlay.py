@@ -70,6 +70,23 @@ def test_a_deleted_user_is_a_stranger_until_a_model_has_read_the_deletion():
     same(after.for_user(2, 10)["items"], model.recommend(2))
 
 
+@every_model
+@pytest.mark.parametrize("rows", [[], [("5", 4.0, None)]])
+def test_no_surface_tells_a_deleted_user_from_someone_new(name, rows):
+    def served(user):
+        overlay = Overlay(Answers(trained(name), {}), "store")
+        events = stored([(user, *row) for row in rows])
+        answers = overlay.answers(Changes(1, {}, {user_hash("2"): 1}), [user], events)
+        options = [{}, {"repeats": "only"}, {"repeats": "allow"}, {"cart": [3]}]
+        found = [answers.one_list(schemas.OneList(user=user, explain=True, **each)) for each in options]
+        found.append(answers.many_lists(schemas.ManyLists(users=[user]))["lists"][0]["items"])
+        if answers.model.ranker.estimates:
+            found.append(answers.ratings(schemas.Pairs(pairs=[{"user_id": user, "item_id": 3}])))
+        return found, answers.history(schemas.HistoryQuery(user=user))
+
+    assert served("2") == served("nobody")
+
+
 def test_items_that_a_later_model_refuses_cost_no_list(capsys):
     model = trained("ease")
     changes = Changes(1, {"3": Item(None, {"year": "soon"}, 1), "8": Item(False, {}, 1)}, {})
@@ -78,14 +95,15 @@ def test_items_that_a_later_model_refuses_cost_no_list(capsys):
     assert "holds numbers" in capsys.readouterr().err
 
 
-def test_a_deleted_users_attributes_shape_no_list():
+@pytest.mark.parametrize(("stored_id", "asked"), [("ann", "ann"), ("900", "900.0")])
+def test_a_deleted_users_attributes_shape_no_list(stored_id, asked):
     model, one = trained("ease"), np.ones(1, np.int32)
     groups, lifts = Csr.of(one, 0 * one, np.ones(1), 1), np.zeros((1, 1), np.float32)
-    strangers = Strangers(pl.Series(["ann"]), groups, model.ranker.by_popularity[20:21], lifts)
+    strangers = Strangers(pl.Series([stored_id]), groups, model.ranker.by_popularity[20:21], lifts)
     overlay = Overlay(Answers(replace(model, ranker=replace(model.ranker, strangers=strangers)), {}), "store")
-    before = overlay.answers(NO_CHANGES, ["ann"], []).for_user("ann", 5)
-    after = overlay.answers(Changes(1, {}, {user_hash("ann"): 1}), ["ann"], [])
-    assert before != after.for_user("ann", 5) == Answers(model, {}).for_user("nobody", 5)
+    before = overlay.answers(NO_CHANGES, [asked], []).for_user(asked, 5)
+    after = overlay.answers(Changes(1, {}, {user_hash(stored_id): 1}), [asked], [])
+    assert before != after.for_user(asked, 5) == Answers(model, {}).for_user("nobody", 5)
 
 
 def test_an_event_that_a_later_model_refuses_is_passed_over():

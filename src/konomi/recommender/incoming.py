@@ -1,7 +1,7 @@
 """Reading events that arrive after training: one user's history, or a table of many users' events."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
+from konomi import text
 from konomi.data import ids
 from konomi.data.events import Events
 from konomi.data.times import NO_TIME, STEP
@@ -23,14 +24,18 @@ from konomi.recommender.histories import Feedback, Fresh, cells
 History = Mapping[Any, float | None] | Iterable[Any] | os.PathLike[str]
 _KEYS = ("item_id", "rating", "timestamp", "event")
 _LARGEST_COUNT = 1e12
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ON_IDLE_RETURNS = (
+    "Left out {} whose quantity takes back no whole purchase among these events. "
+    "A purchase that the model holds already stays until the next training."
+)
 
 
 class Incoming(NamedTuple):
     user_ids: list[Any] | None  # one per row of `fresh`; None if the events name no user, and make one row
     fresh: Fresh
     skipped: list[Any]  # items that the model does not know
-    left_out: int = 0  # rows with no user, no item or a count of 0
+    remarks: tuple[str, ...] = ()  # on rows that were left out
 
 
 class _Columns(NamedTuple):
@@ -38,8 +43,8 @@ class _Columns(NamedTuple):
     values: np.ndarray  # float64; NaN where none was given
     times: np.ndarray
     types: Sequence[str | None] | None
+    units: np.ndarray  # float64: the quantity or count as it was given, or NaN. A return's may be below 0.
     sessions: np.ndarray | None = None
-    returns: np.ndarray | None = None  # bool: returns that no type of event marks
 
 
 def read_history(history: History, catalog: Catalog, feedback: Feedback) -> Incoming:
@@ -55,9 +60,11 @@ def read_history(history: History, catalog: Catalog, feedback: Feedback) -> Inco
         if value is not None and not (isinstance(value, int | float | np.number) and -1e30 < value < 1e30):
             raise _off_scale(item, value, feedback)
     stamps = np.array([microseconds(each, feedback.clock) for each in times], np.int64)
-    columns = _Columns(items, np.array(values, np.float64), stamps, types if any(types) else None)
+    stated = np.array(values, np.float64)
+    columns = _Columns(items, stated, stamps, types if any(types) else None, stated)
     rows, skipped = catalog.find(items)
-    return Incoming(None, _fresh(np.zeros(len(rows), np.int32), 1, rows, columns, len(catalog.ids), feedback), skipped)
+    fresh, remarks = _fresh(np.zeros(len(rows), np.int32), 1, rows, columns, len(catalog.ids), feedback)
+    return Incoming(None, fresh, skipped, remarks)
 
 
 def read_table(source: Any, catalog: Catalog, feedback: Feedback, **reading: Any) -> Incoming:
@@ -68,13 +75,11 @@ def read_table(source: Any, catalog: Catalog, feedback: Feedback, **reading: Any
     table = whole.drop_nulls([name for name in ("user_id", "item_id") if name in whole.columns])
     counted = feedback.kind == "events" and "rating" in table.columns
     if counted:
-        table = table.filter((pl.col("rating") != 0).fill_null(True) | _of_kind(table, is_return))
+        table = table.filter((pl.col("rating") != 0).fill_null(True) | _is_return(table))
     left_out = whole.height - table.height
-    distinct = table["user_id"].unique(maintain_order=True) if "user_id" in table.columns else None
-    if counted and "units" in table.columns:
-        table = _with_whole_returns(table)
     user_ids, users = None, np.zeros(table.height, np.int32)
-    if distinct is not None:
+    if "user_id" in table.columns:
+        distinct = table["user_id"].unique(maintain_order=True)
         user_ids, users = distinct.to_list(), ids.positions(distinct, table["user_id"])
     named = table["item_id"].unique(maintain_order=True)
     rows, skipped = catalog.find(named)
@@ -89,12 +94,14 @@ def read_table(source: Any, catalog: Catalog, feedback: Feedback, **reading: Any
         np.where(values <= 0, np.nan, values) if counted else values,
         column("time", NO_TIME, np.int64),
         table["event"].to_list() if "event" in table.columns else None,
+        column("units", np.nan, np.float64) if "units" in table.columns else values,
         ids.index(table["session"])[1] if "session" in table.columns else None,
-        values < 0 if counted else None,
     )
     items, n_users = rows[ids.positions(named, table["item_id"])], 1 if user_ids is None else len(user_ids)
-    fresh = _fresh(users, n_users, items, columns, len(catalog.ids), feedback)
-    return Incoming(user_ids, fresh, skipped, left_out)
+    fresh, remarks = _fresh(users, n_users, items, columns, len(catalog.ids), feedback)
+    if left_out:
+        remarks = (f"Left out {text.count(left_out, 'row')} with no user, no item or a count of 0.", *remarks)
+    return Incoming(user_ids, fresh, skipped, remarks)
 
 
 def microseconds(moment: Any, clock: bool = True) -> int:
@@ -107,33 +114,13 @@ def microseconds(moment: Any, clock: bool = True) -> int:
         found = moment if isinstance(moment, datetime) else TypeAdapter(datetime).validate_python(moment)
     except ValidationError:
         raise KonomiError(f"Cannot read the timestamp {moment!r}. Give ISO 8601 text or Unix time.") from None
-    since = (found.replace(tzinfo=found.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    since = (found.replace(tzinfo=found.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
     return since  # Unix time and an order column share their unit, so this holds without a clock too
 
 
-def _of_kind(table: pl.DataFrame, test: Callable[[str], bool]) -> pl.Series:
+def _is_return(table: pl.DataFrame) -> pl.Series:
     kinds = table.get_column("event", default=pl.Series(dtype=pl.String).clear(table.height))
-    return kinds.is_in([kind for kind in kinds.drop_nulls().unique() if test(kind)]).fill_null(False)
-
-
-def _with_whole_returns(table: pl.DataFrame) -> pl.DataFrame:
-    """As in `load`, only a purchase that is returned in full is cancelled, which the table's quantities tell.
-
-    Its returns give way to one for each such purchase. A return of what was bought before the table began stays.
-    """
-    units = table["units"].fill_null(1).cast(pl.Float64)
-    returns = (units < 0) | _of_kind(table, is_return)
-    sizes = pl.when(~returns).then(units).when(units == 0).then(-np.inf).otherwise(-units.abs())
-    pair = pl.struct([name for name in ("user_id", "item_id") if name in table.columns]).rank("dense")
-    time = pl.col("time").fill_null(2**62) if "time" in table.columns else pl.int_range(pl.len())
-    bought = ~returns & ~_of_kind(table, lambda kind: not is_purchase(kind))
-    rows = table.with_columns(pair=pair, at=time, size=sizes, bought=bought, returned=returns)
-    first = pl.col("at").filter("bought").min().over("pair")
-    rows = rows.with_columns(settled=(pl.col("returned") & (pl.col("at") >= first)).fill_null(False))
-    dealings = rows.filter(pl.col("bought") | pl.col("settled"))
-    gone = dealings.filter(cancelled(*(dealings[name].to_numpy() for name in ("pair", "at", "size"))))
-    undone = gone.with_columns(-pl.col("rating").fill_null(1))
-    return pl.concat([rows.filter(~pl.col("settled")), undone]).sort("at", maintain_order=True).select(table.columns)
+    return kinds.is_in([kind for kind in kinds.drop_nulls().unique() if is_return(kind)]).fill_null(False)
 
 
 def _fields(entry: Any) -> tuple[Any, Any, Any, Any]:
@@ -149,8 +136,8 @@ def _fields(entry: Any) -> tuple[Any, Any, Any, Any]:
 
 def _fresh(
     users: np.ndarray, n_users: int, items: np.ndarray, columns: _Columns, n_items: int, feedback: Feedback
-) -> Fresh:
-    """An item without a value was liked: the least rating that says so, or one event."""
+) -> tuple[Fresh, tuple[str, ...]]:
+    """The events, and any remark. An item without a value was liked: the least rating that says so, or one event."""
     rated = feedback.kind == "ratings"
     values = np.where(np.isnan(columns.values), feedback.liked if rated else 1.0, columns.values)
     low, high = _bounds(feedback)
@@ -159,18 +146,45 @@ def _fresh(
         raise _off_scale(columns.items[int(at)], float(f"{values[at]:.7g}"), feedback)
 
     weights, types = _weights(columns.types, len(items), feedback)
-    returns = np.isnan(weights) | (False if columns.returns is None else columns.returns)
+    returns = np.isnan(weights) | (False if rated else columns.units < 0)
     weights = np.where(returns, 0, weights)
     kept = (items >= 0) & ((weights > 0) | (returns & (not rated)))
     # Sessions are numbered apart from the stored ones, which count up from 0.
     sessions = np.full(len(items), -1, np.int32)
     if columns.sessions is not None:
         sessions = np.where(columns.sessions < 0, -1, 2**31 - 1 - columns.sessions.clip(0)).astype(np.int32)
-    indptr, order = group(users, n_users, np.flatnonzero(kept).astype(np.int32))
     values = (values if rated else np.where(returns, -1, values * weights)).astype(np.float32)
-    events = Events(indptr, items[order], values[order], columns.times[order], sessions[order], types[order])
+    at, remarks = np.flatnonzero(kept), list[str]()
+    if (sized := kept & returns & (np.abs(columns.units) > 0)).any():
+        pairs = users.astype(np.int64) * n_items + items
+        gone = _returned_in_full(pairs, columns, sized, kept & ~returns)
+        if idle := int((sized & ~np.isin(pairs, pairs[gone])).sum()):
+            remarks.append(_ON_IDLE_RETURNS.format(text.count(idle, "return")))
+        # Each purchase that is gone comes twice, the second time as its return, since it may be stored as well.
+        at = np.repeat(at, (~sized[at]).astype(int) + gone[at])
+    values = values[at]
+    values[1:][at[1:] == at[:-1]] = -1
+    indptr, order = group(users[at], n_users)
+    at = at[order]
+    events = Events(indptr, items[at], values[order], columns.times[at], sessions[at], types[at])
     seen = weights < 0
-    return Fresh(events, cells(users[seen], items[seen], (n_users, n_items)) if seen.any() else None)
+    return Fresh(events, cells(users[seen], items[seen], (n_users, n_items)) if seen.any() else None), tuple(remarks)
+
+
+def _returned_in_full(pairs: np.ndarray, columns: _Columns, returns: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Per event: it is a purchase among `others` that these `returns`, which state their size, take back in full.
+
+    A model does not store quantities, so such a return is never set against a purchase that it holds already.
+    """
+    bought = others
+    if columns.types is not None:
+        buying = {kind: kind is None or is_purchase(str(kind)) or kind == UNNAMED for kind in set(columns.types)}
+        bought = others & np.array([buying[kind] for kind in columns.types])
+    at, gone = np.flatnonzero(bought | returns), np.zeros(len(pairs), bool)
+    units = np.where(returns, -np.abs(columns.units), np.nan_to_num(columns.units, nan=1))
+    times = np.where(columns.times == NO_TIME, 2**62 + np.arange(len(pairs)), columns.times)  # undated ones come last
+    gone[at] = cancelled(pairs[at], times[at], units[at])
+    return gone
 
 
 def _weights(names: Sequence[str | None] | None, n_events: int, feedback: Feedback) -> tuple[np.ndarray, np.ndarray]:
@@ -200,4 +214,4 @@ def _bounds(feedback: Feedback) -> tuple[float, float]:
 def _off_scale(item: Any, value: Any, feedback: Feedback) -> KonomiError:
     low, high = _bounds(feedback)
     rule = f"a rating from {low:g} to {high:g}" if feedback.kind == "ratings" else f"a count above 0 and up to {high:g}"
-    return KonomiError(f"The history gives {str(value).removesuffix('.0')} for {item!r}; that should be {rule}.")
+    return KonomiError(f"Got {str(value).removesuffix('.0')} for the item {item!r}; that should be {rule}.")

@@ -55,7 +55,7 @@ class NewItems:
         """catalogue x catalogue, with entries in the rows of new items alone. None if there is no such item."""
         if self._given is not None:
             return self._given
-        return self._with(None, self._catalog, np.arange(len(self._catalog.ids)))
+        return self._with(None, self._linker, self._catalog, np.arange(len(self._catalog.ids)))
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -65,13 +65,15 @@ class NewItems:
     def updated(self, catalog: Catalog, changed: np.ndarray) -> "NewItems":
         """For a catalogue with more items at its end, in which the rows `changed` may be described otherwise.
 
-        Only those items are read. The known ones are searched as they were described when first needed.
+        Only the new ones among those items are linked again. If a known one is described otherwise, the index of the
+        known items is built afresh when it is next needed.
         """
         rows = np.union1d(changed, np.arange(len(self._catalog.ids), len(catalog.ids))).astype(np.intp)
         if not self._linker.reads(catalog):  # it has gained a column, which may be all that there is to go by
             return NewItems(self._trained, catalog)
-        updated = NewItems(self._trained, catalog, self._with(self.links, catalog, rows))
-        updated._linker = self._linker
+        linker = self._linker if self._linker.holds_for(catalog, changed) else _Linker(self._trained, catalog)
+        updated = NewItems(self._trained, catalog, self._with(self.links, linker, catalog, rows))
+        updated._linker = linker
         return updated
 
     @cached_property
@@ -98,7 +100,7 @@ class NewItems:
         none = Csr.empty(width)._replace(width=width)
         return Neighbors(self.links or Links(none, none), len(self._trained.counts))
 
-    def _with(self, links: Links | None, catalog: Catalog, rows: np.ndarray) -> Links | None:
+    def _with(self, links: Links | None, linker: "_Linker", catalog: Catalog, rows: np.ndarray) -> Links | None:
         """`links` for this catalogue, worked out afresh for the new items among `rows`."""
         width, trained = len(catalog.ids), self._trained
         left_to_model = trained.counts > 0
@@ -112,7 +114,7 @@ class NewItems:
             source[: links.cosines.height] = np.arange(links.cosines.height)
         if len(rows) and (catalog.names is not None or catalog.attributes is not None):
             source[rows] = np.arange(len(rows)) + (0 if links is None else links.cosines.height)
-            parts.append(self._linker.links(catalog, rows))
+            parts.append(linker.links(catalog, rows))
         if not parts:
             return None
         return Links(*(Csr.stack(list(each)).take(source)._replace(width=width) for each in zip(*parts, strict=True)))
@@ -141,6 +143,12 @@ class _Linker:
     def reads(self, catalog: Catalog) -> bool:
         """Whether that catalogue has the same columns."""
         return _schema(catalog) == _schema(self.catalog)
+
+    def holds_for(self, catalog: Catalog, changed: np.ndarray) -> bool:
+        """Whether the known items among `changed` have kept their words. Prices and dates change too often to count."""
+        rows = changed[np.append(self.trained.counts > 0, False).take(changed, mode="clip")]
+        before, after = _worded(self.catalog), _worded(catalog)
+        return all(old.gather(rows).equals(new.gather(rows)) for old, new in zip(before, after, strict=True))
 
     def links(self, catalog: Catalog, rows: np.ndarray) -> Links:
         items = self._described(catalog, rows)
@@ -193,6 +201,11 @@ def _members(scorer: Scorer) -> Iterator[Scorer]:
     for each in fields(scorer):
         value = getattr(scorer, each.name)
         yield from (part for part in (value if type(value) is tuple else [value]) if isinstance(part, Scorer))
+
+
+def _worded(catalog: Catalog) -> list[pl.Series]:
+    columns = [catalog.names, *(() if catalog.attributes is None else catalog.attributes)]
+    return [each for each in columns if each is not None and not (each.dtype.is_numeric() or each.dtype.is_temporal())]
 
 
 def _schema(catalog: Catalog) -> tuple[bool, pl.Schema | None]:

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any, Literal, Unpack
 
 import numpy as np
 import polars as pl
 
-from konomi import machine, text
+from konomi import machine
 from konomi.data import ids
 from konomi.data.times import NO_TIME
 from konomi.errors import KonomiError, unknown
@@ -55,7 +55,7 @@ class Recommender:
         """When its log ends, in ISO 8601, if that has a clock."""
         if self.histories.queries.times is None or not self.histories.feedback.clock:
             return None
-        return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=self.histories.end)).isoformat()
+        return (incoming.EPOCH + timedelta(microseconds=self.histories.end)).isoformat()
 
     @property
     def info(self) -> dict[str, Any]:
@@ -114,7 +114,8 @@ class Recommender:
         """Tell the user what in a request was skipped, or is probably not what was meant."""
         for place, items in request.skipped.items():
             self._note_skipped(items, place)
-        _note_left_out(request.left_out)
+        for remark in request.remarks:
+            note(remark)
         self._note_on(request.rules)
 
     def pieces(self, request: Request) -> list[tuple[int, int]]:
@@ -158,7 +159,8 @@ class Recommender:
         if found.user_ids is None:
             raise KonomiError("The events name no users. Call their column user_id, or name it with user_column.")
         self._note_skipped(found.skipped, "events")
-        _note_left_out(found.left_out)
+        for remark in found.remarks:
+            note(remark)
         return replace(self, histories=self.histories.plus(found.user_ids, found.fresh))
 
     def predict(self, pairs: Any, **reading: Any) -> pl.DataFrame:
@@ -243,8 +245,3 @@ class Recommender:
 def load_model(path: str | os.PathLike[str], *, threads: int | None = None) -> Recommender:
     """Open a file that `Recommender.save` or `konomi train` wrote. This runs no code from the file."""
     return Recommender(*modelfile.read(path), machine.threads(threads))
-
-
-def _note_left_out(rows: int) -> None:
-    if rows:
-        note(f"Left out {text.count(rows, 'row')} with no user, no item or a count of 0.")

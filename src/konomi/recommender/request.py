@@ -37,7 +37,7 @@ class Request:
     explain: bool
     skipped: dict[str, list[Any]]  # unknown items, by where they were named
     fresh: Fresh | None = None
-    left_out: int = 0  # rows of the history with no user or item
+    remarks: tuple[str, ...] = ()  # on rows of the history that were left out
 
     @classmethod
     def of(cls, histories: Histories, catalog: Catalog, users: Any, k: int, options: Options) -> "Request":
@@ -45,9 +45,9 @@ class Request:
         k = min(checked_count(k), len(catalog.ids))
         rules, skipped = Rules.of(catalog, options, options.get("repeats"))
         asked = None if users is None else listed(users)
-        fresh, unknown_items, left_out = None, list[Any](), 0
+        fresh, unknown_items, remarks = None, list[Any](), tuple[str, ...]()
         if (history := options.get("history")) is not None:
-            named, fresh, unknown_items, left_out = incoming.read_history(history, catalog, histories.feedback)
+            named, fresh, unknown_items, remarks = incoming.read_history(history, catalog, histories.feedback)
             asked, fresh = _whose(asked, named, fresh)
         missing = {"history": unknown_items, "filters": skipped}
         if (cart := options.get("cart")) is not None:
@@ -56,7 +56,7 @@ class Request:
                 rules = replace(rules.without(items), cart=items)
             asked = [None] if asked is None else asked
         rows = histories.customers if asked is None else histories.rows(asked)
-        return cls(histories, rows, asked, k, rules, bool(options.get("explain")), missing, fresh, left_out)
+        return cls(histories, rows, asked, k, rules, bool(options.get("explain")), missing, fresh, remarks)
 
     def queries(self, places: np.ndarray) -> Queries:
         """Some of its queries."""

@@ -68,7 +68,9 @@ class Answers:
 
     def one_list(self, asked: schemas.OneList) -> Answer:
         request = self._request([asked.user], **asked.model_dump(exclude={"user"}))
-        return self.model.answer(request).records()[0] | _notes(request.skipped, request.rules)
+        return self.model.answer(request).records()[0] | _notes(
+            request.skipped, request.remarks + request.rules.remarks
+        )
 
     def many_lists(self, asked: schemas.ManyLists) -> Answer:
         options = asked.model_dump(exclude={"users", "history"})
@@ -78,13 +80,13 @@ class Answers:
         request = self._request(asked.user_ids, **options)
         records = self.model.answer(request).records()
         named = [{"user_id": user} | record for user, record in zip(asked.user_ids, records, strict=True)]
-        return {"lists": named} | _notes(request.skipped, request.rules)
+        return {"lists": named} | _notes(request.skipped, request.remarks + request.rules.remarks)
 
     def similar(self, asked: schemas.Similar) -> Answer:
         options: Any = asked.model_dump(exclude={"item", "k", "by"})
         rules, skipped = Rules.of(self.model.catalog, options)
         items = self.model.similar_under(rules, asked.item, asked.k, asked.by).to_dicts()
-        return {"items": items} | _notes({"filters": skipped}, rules)
+        return {"items": items} | _notes({"filters": skipped}, rules.remarks)
 
     def search(self, asked: schemas.SearchQuery) -> Answer:
         order, catalog = self.model.ranker.by_popularity, self.model.catalog
@@ -148,8 +150,8 @@ class Answers:
         return time.perf_counter() - started
 
 
-def _notes(skipped: dict[str, list[Any]], rules: Rules) -> Answer:
-    notes = {"skipped": [item for named in skipped.values() for item in named], "remarks": rules.remarks}
+def _notes(skipped: dict[str, list[Any]], remarks: tuple[str, ...]) -> Answer:
+    notes = {"skipped": [item for named in skipped.values() for item in named], "remarks": remarks}
     return {key: value for key, value in notes.items() if value}
 
 

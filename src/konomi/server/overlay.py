@@ -5,13 +5,14 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from konomi.data import ids
 from konomi.data.events import Events
 from konomi.errors import KonomiError
 from konomi.io.store import item_table, user_hash
@@ -23,8 +24,6 @@ from konomi.recommender.recommender import Recommender
 from konomi.recommender.strangers import Strangers
 from konomi.server.answers import Answers
 from konomi.server.store import Changes, Event
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Overlay:
@@ -106,7 +105,10 @@ class _Forgetful(Strangers):
     is_deleted: Callable[[Any], bool]
 
     def charts(self, user_ids: list[Any], popularity: np.ndarray) -> Csr:
-        return super().charts([None if self.is_deleted(each) else each for each in user_ids], popularity)
+        rows = self._rows(user_ids)  # the store knows each by the id that the model has, which for 7.0 is 7
+        return super().charts(
+            [None if self.is_deleted(each) else each for each in ids.at(self.user_ids, rows)], popularity
+        )
 
 
 def _with_availability(model: Recommender, changes: Changes) -> Recommender:
@@ -134,7 +136,7 @@ def read_events(model: Recommender, events: Sequence[Event]) -> incoming.Incomin
             "item_id": each.item_id,
             "rating": each.rating,
             "event": each.event,
-            "timestamp": _EPOCH + timedelta(microseconds=each.timestamp) if each.dated else None,
+            "timestamp": incoming.EPOCH + timedelta(microseconds=each.timestamp) if each.dated else None,
         }
         for each in events
     ]
