@@ -211,23 +211,25 @@ class WithNewItems(Scorer):
             return self.new.spread(scores, np.nan)
         return self._joined(scores, self._new_scores(known, scores))
 
-    def _new_scores(self, known: Queries, scores: Scores) -> np.ndarray:
+    def _new_scores(self, known: Queries, scores: Scores) -> Scores:
         """queries x new items."""
         if self.trained.estimates or not self.personal:
             return self._means(known, scores, Csr.empty(len(known)))
         history = weighed(known, self.input, self.trained.feedback.liked, self.recency)
-        reached = products.times_sparse(history, self.new.weights)
-        ridge = np.zeros((reached.height, reached.width), np.float32)
-        ridge[reached.rows, reached.indices] = reached.data
+        ridge = products.times_sparse(history, self.new.weights)
         if isinstance(self.trained.scorer, TextWeights):  # its own scores are these very ones
-            return np.where(ridge != 0, ridge, np.nan)
-        values = -np.sort(-self._means(known, scores, known.matrix), axis=1)
+            return ridge.where(ridge.data != 0)
+        ridge, n_new = ridge.where(ridge.data > 0), ridge.width
+        most = int(ridge.lengths.max(initial=0))
+        if not most:
+            return ridge
+        order = topk.choose(ridge, most, Csr.empty(len(known)), scratch.everything(n_new), scratch.counting(n_new))
+        values = np.ascontiguousarray(self._means(known, scores, known.matrix))
+        values.sort(axis=1)
         # Equal values would lose the order, so each falls by a little more than float32 can tell.
-        step = np.float32(3e-7) * np.abs(values).max(axis=1, keepdims=True, initial=1e-20)
-        values -= step * np.arange(values.shape[1], dtype=np.float32)
-        dealt = np.empty_like(values)
-        dealt[np.arange(len(dealt))[:, None], np.argsort(-ridge, axis=1, kind="stable")] = values
-        return np.where(ridge > 0, dealt, np.nan)
+        step = np.float32(3e-7) * np.maximum(-values[:, :1], values[:, -1:]).clip(1e-20)
+        dealt = values[:, ::-1][:, :most] - step * np.arange(most, dtype=np.float32)
+        return order._replace(scores=dealt).sparse(n_new)
 
     def _means(self, known: Queries, scores: Scores, had: Csr) -> np.ndarray:
         """queries x new items. Where the model has nothing to say, an item counts as 0 or as its worst."""
@@ -251,7 +253,7 @@ class WithNewItems(Scorer):
             found = np.where(missing, _lowest(scores)[:, None], found)
         return products.times_dense(shares, found.T).T
 
-    def _joined(self, scores: Scores, new: np.ndarray) -> Scores:
+    def _joined(self, scores: Scores, new: Scores) -> Scores:
         """The trained scorer's scores, with these for the new items."""
         if isinstance(scores, Csr):
             added = _sparse(new)
@@ -260,7 +262,12 @@ class WithNewItems(Scorer):
             paired = Csr.stack(both).take(np.arange(2 * scores.height).reshape(2, -1).T.ravel())
             return paired._replace(indptr=paired.indptr[::2].copy())
         wide = np.full((len(scores), self.new.n_items), np.nan, np.float32)
-        wide[:, : self.new.n_trained], wide[:, self.new.rows] = scores, new
+        wide[:, : self.new.n_trained] = scores
+        if isinstance(new, Csr):
+            wide[:, self.new.rows] = np.nan
+            wide[new.rows, self.new.rows[new.indices]] = new.data
+        else:
+            wide[:, self.new.rows] = new
         return wide
 
     def _like_new(self, items: np.ndarray) -> Csr:
