@@ -4,7 +4,7 @@ import functools
 import multiprocessing
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import made_up
 import numpy as np
@@ -321,13 +321,13 @@ def test_a_huge_learning_rate_gives_a_finite_model_or_says_that_it_diverged(kind
 
 
 @everything
-def test_a_model_that_will_not_fit_is_refused_before_it_starts(kind, spec):
-    class Huge(type(rows(kind))):
-        n_rows = 10**9
-
-    huge = Huge(**{each.name: getattr(rows(kind), each.name) for each in fields(Huge) if each.init})
-    with pytest.raises(KonomiError, match=r"needs about [\d.,]+ GB of memory and 1 MB is free"):
-        fit(parse(spec), huge, free_memory=10**6)
+def test_a_model_that_will_not_fit_is_refused_before_it_starts(kind, spec, monkeypatch):
+    model = parse(spec)
+    needed = model.memory(rows(kind))
+    monkeypatch.setattr("konomi.execution.jobs._WORTH_CHECKING", -1)
+    monkeypatch.setattr(type(model), "fit", None)
+    with pytest.raises(KonomiError, match=r"needs about .+ of memory and .+ is free"):
+        fit(model, rows(kind), free_memory=needed - 1)
 
 
 def test_user_knn_ranks_among_150_000_users_in_bounded_memory():
