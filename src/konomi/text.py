@@ -23,7 +23,7 @@ def series(words: list[str]) -> str:
 
 def decimals(largest: float) -> int:
     """Places for scores up to `largest`: three, or more where three would not tell them apart."""
-    return 3 + int(0 < largest < 0.05) + int(0 < largest < 0.005)
+    return 3 if not 0 < largest < 0.1 else 4 if largest >= 0.005 else 5
 
 
 def score(value: float, largest: float | None = None) -> str:

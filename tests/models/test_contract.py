@@ -323,11 +323,10 @@ def test_a_huge_learning_rate_gives_a_finite_model_or_says_that_it_diverged(kind
 @everything
 def test_a_model_that_will_not_fit_is_refused_before_it_starts(kind, spec, monkeypatch):
     model = parse(spec)
-    needed = model.memory(rows(kind))
     monkeypatch.setattr("konomi.execution.jobs._WORTH_CHECKING", -1)
-    monkeypatch.setattr(type(model), "fit", None)
-    with pytest.raises(KonomiError, match=r"needs about .+ of memory and .+ is free"):
-        fit(model, rows(kind), free_memory=needed - 1)
+    monkeypatch.setattr(type(model), "fit", lambda *_: pytest.fail("it started"))
+    with pytest.raises(KonomiError, match=r"needs about [\d.,]+ MB of memory and .* is free"):
+        fit(model, rows(kind), free_memory=model.memory(rows(kind)) - 1)
 
 
 def test_user_knn_ranks_among_150_000_users_in_bounded_memory():
@@ -345,7 +344,7 @@ def test_user_knn_ranks_among_150_000_users_in_bounded_memory():
 
 
 def test_ease_on_100_000_items_covers_the_popular_ones_or_is_refused():
-    rows = made_up.training(made_up.log(np.arange(100_000) // 5, np.arange(100_000)))
+    rows = made_up.training(made_up.log(np.arange(200_000) // 5, np.arange(200_000) % 100_000))
     assert parse("ease").memory(rows) < 2e9
     assert "most popular of 100,000 items" in fit(parse("ease:max_items=50"), rows).scorer.facts["covers"]
     with pytest.raises(KonomiError, match=r"needs about 4\d\.\d GB .* lower its max_items"):

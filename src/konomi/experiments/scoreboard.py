@@ -95,7 +95,7 @@ class Scoreboard:
             found = replace(found, to_train=best if found.pick in outside else None)
         if cold := int(judged.sum()) - warm:
             found = found.adding(f"The scores include {text.count(cold, 'user')} with no history.")
-        return found.adding(*self._leaders_by_view(main, baseline))
+        return replace(found, asides=tuple(self._leaders_by_view(main, baseline)))
 
     def _leaders_by_view(self, main: Scores, baseline: str) -> Iterator[str]:
         """Who leads on new items and on reorders, where those were scored apart."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from konomi.evaluation.metrics import FEWEST_USERS, Metric
-from konomi.experiments.measure import VIEWS, WITHOUT_RULES
+from konomi.experiments.measure import WITHOUT_RULES
 from konomi.report import charts, item_map
 from konomi.report.charts import Axis
 
@@ -96,17 +96,6 @@ class Standing:
         if self.result.metric.is_error:
             return "How will users rate the items that they take?"
         return "What will a user click next?" if split.replay else _QUESTIONS[split.kind]
-
-    @property
-    def sentences(self) -> list[str]:
-        """The verdict's, but for `asides`, so that the first screen has one figure for each model."""
-        return [each for each in self.cohort.verdict.sentences if each not in self.asides]
-
-    @cached_property
-    def asides(self) -> list[str]:
-        """What the verdict says of new items alone and of reorders alone."""
-        openings = tuple(f"On {view} alone" for view in VIEWS)
-        return [each for each in self.cohort.verdict.sentences if each.startswith(openings)]
 
     @property
     def ours(self) -> list[dict[str, Any]]:

@@ -18,7 +18,7 @@ _HOPELESS = 0.4  # of the best chart's score. Where a log is dense enough for a 
 
 
 def briefed(candidate: Candidate, done: dict[str, Tuned], train: Training, effort: Effort) -> Candidate | None:
-    """The candidate, starting from the `recency` that its best scout was tuned to; or None if it will not pay."""
+    """The candidate, starting from the `recency` and `input` of its best scout; or None if it will not pay."""
     model = candidate.model
     assert model
     scouts = [done[label] for label in candidate.scouts if label in done and done[label].gain is not None]
@@ -32,10 +32,9 @@ def briefed(candidate: Candidate, done: dict[str, Tuned], train: Training, effor
     if not promising:
         _say_once(f"{model.name} is left out: it is slow on this many items, and {scout.model.name} trails by far.")
         return None
-    recency = getattr(scout.model, "recency", None)
-    if recency and "recency" in type(model).model_fields:
-        return candidate._replace(model=model.with_settings(recency=recency))
-    return candidate
+    ranges = model.search(train, for_ratings=False)
+    found = {key: value for key in ("recency", "input") if key in ranges and (value := getattr(scout.model, key))}
+    return candidate._replace(model=model.with_settings(**found))
 
 
 def floor(done: dict[str, Tuned]) -> float:
