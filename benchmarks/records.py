@@ -2,6 +2,9 @@
 
 `konomi.train(data, "auto")` is told only the question. Its lists are scored here, with no code of konomi's, and
 the intervals resample users. The logs are read from KONOMI_DATA.
+
+The figures found elsewhere are from each model's authors' repository, or for CM-GNN and GCE-GNN from notes on the
+paper. Those of TIFU-KNN and LightFM are not published ones: they were run under these protocols.
 """
 
 import argparse
@@ -83,14 +86,14 @@ def new_items(folder):
     return Scored(pl.DataFrame({"user_id": np.arange(len(values)), "value": values}), seconds)
 
 
-# log: the question, its protocol, the metric, the best figure found elsewhere and its source, and the target.
+# log: the question, its protocol, the metric, the best figure found elsewhere, and the target.
 RECORDS = {
-    "beauty": ("Next item", next_item, "nDCG@10", "0.0611 BSARec (Shin et al. 2024)", 0.067),
-    "sports": ("Next item", next_item, "nDCG@10", "0.0323 eSASRec (Tikhonovich et al. 2025)", 0.040),
-    "diginetica": ("Next click", next_click, "MRR@20", "0.1919 CM-GNN; 0.1904 GCE-GNN (Wang et al. 2020)", 0.210),
-    "tafeng": ("Next basket", next_basket, "nDCG@10", "0.112 TIFU-KNN (Hu et al. 2020), run here", 0.153),
-    "gowalla": ("No order, wide", given_files, "nDCG@20", "0.1617 NESCL; 0.1547 LightGCN (He et al. 2020)", 0.158),
-    "online-retail": ("New items", new_items, "nDCG@10", "0.323 LightFM (Kula 2015), not published", 0.37),
+    "beauty": ("Next item", next_item, "nDCG@10", "0.0611 BSARec", 0.067),
+    "sports": ("Next item", next_item, "nDCG@10", "0.0323 eSASRec", 0.040),
+    "diginetica": ("Next click", next_click, "MRR@20", "0.1919 CM-GNN; 0.1904 GCE-GNN", 0.210),
+    "tafeng": ("Next basket", next_basket, "nDCG@10", "0.112 TIFU-KNN, rewritten", 0.153),
+    "gowalla": ("No order, wide", given_files, "nDCG@20", "0.1617 NESCL; 0.1547 LightGCN", 0.158),
+    "online-retail": ("New items", new_items, "nDCG@10", "0.323 LightFM, the better of two runs", 0.37),
 }
 
 
@@ -105,6 +108,7 @@ def interval(cases):
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--logs", nargs="+", choices=RECORDS, default=RECORDS)
+    print(__doc__)
     header("Question", "Log", "Metric", "Best found elsewhere", "konomi", "95% interval", "Target", "Seconds")
     for name in arguments.parse_args().logs:
         question, protocol, metric, record, target = RECORDS[name]

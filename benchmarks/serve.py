@@ -1,8 +1,8 @@
 """Serving on generated data of MovieLens 10M's shape, as Markdown tables. It needs wrk, and uses loopback only.
 
-Requests a second against /health, latency for each kind of scorer, memory over a soak, one list from the
-command line, and writes and lists with a store. Every model is trained briefly: the cost of a list depends on a model's
-size, not on its quality.
+Requests a second against /health, latency for each kind of scorer, one list from the command line, writes and lists
+with a store, and memory over a soak. Every model is trained briefly: the cost of a list depends on a model's size, not
+on its quality.
 """
 
 import argparse
@@ -27,6 +27,7 @@ import konomi
 from konomi.models.blend import TRAITS
 
 KONOMI = [sys.executable, "-m", "konomi"]
+PARTS = "lists", "store", "soak"
 IALS = "ials:factors=64,epochs=1"
 OTHERS = [
     "popular",
@@ -105,13 +106,16 @@ def throughput(server, seconds):
     row(f"{health:,.0f}", f"{lists:,.0f}", f"{lists / health:.2f}")
 
 
-def soak(server, seconds):
-    print("\nMemory under load, ials:\n")
+def soak(server, seconds, swap):
+    """Any answer that is not a 2xx ends the run."""
+    print("\nLists, rules and writes together, with the model replaced half way:\n")
     header("seconds", "requests", "resident MB")
-    requests = 0
-    for step in range(5):
-        requests += server.load(RECOMMEND, seconds, 16)["requests"] if step else 0
-        row(step * seconds, f"{requests:,}", f"{server.process.memory_info().rss / 1e6:,.1f}")
+    mixed, requests = f"({{{RECOMMEND}, {WITH_RULES}, events(1)}})[math.random(3)]", 0
+    for step in range(1, 11):
+        requests += server.load(mixed, seconds // 10, 8, 10)["requests"]
+        row(step * (seconds // 10), f"{requests:,}", f"{server.process.memory_info().rss / 1e6:,.1f}")
+        if step == 5:
+            swap()
 
 
 def latency(name, scorer, file, server, seconds):
@@ -153,7 +157,9 @@ def command_line(file, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--shape", choices=SHAPES, default="10M")
-    parser.add_argument("--seconds", type=int, default=3, help="of each round; the soak takes eight times as long")
+    parser.add_argument("--seconds", type=int, default=3, help="of each round")
+    parser.add_argument("--soak", type=int, default=300, help="seconds")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--model", action="append", help="specs to time beside ials; by default, one for each scorer")
     parser.add_argument("--store", help="an empty PostgreSQL database to use in place of an SQLite file")
     arguments = parser.parse_args()
@@ -164,7 +170,7 @@ def main():
     print(f"Generated data: {shape[0]:,} users, {shape[1]:,} items, {shape[2]:,} ratings.")
     with TemporaryDirectory() as folder:
         file = Path(folder) / "model.konomi"
-        for spec in [IALS, *(arguments.model or OTHERS)]:
+        for spec in [IALS, *(arguments.model or OTHERS)] if "lists" in arguments.parts else []:
             model = konomi.train(log, spec, trials=0)
             model.save(file)
             name, scorer = model.info["model"], type(model.ranker.scorer).__name__
@@ -172,16 +178,20 @@ def main():
             with serving(file, shape) as server:
                 if spec is IALS:
                     throughput(server, seconds)
-                    soak(server, 2 * seconds)
                     command_line(file, 5)
                     print("\nGET /recommend, one request at a time:\n")
                     header("model", "scorer", "file MB", "requests", "p50 ms", "p99 ms")
                 latency(name, scorer, file, server, seconds)
-        for number, spec in enumerate([IALS, *(arguments.model or [])]):
+        for number, spec in enumerate([IALS, *(arguments.model or [])] if "store" in arguments.parts else []):
             model = konomi.train(log, spec, trials=0)
             model.save(file)
             with serving(file, shape, "--store", arguments.store or f"{folder}/{number}.db") as server:
                 with_store(model.info["model"], server, seconds)
+        if "soak" in arguments.parts:
+            first, second = (konomi.train(log, IALS, seed=seed) for seed in range(2))
+            first.save(file)
+            with serving(file, shape, "--store", arguments.store or f"{folder}/soak.db") as server:
+                soak(server, arguments.soak, lambda: second.save(file))
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ SHAPES = {"1M": (6040, 3706, 1_000_209), "10M": (69_878, 10_677, 10_000_054), "s
 JOBS = {
     "user-knn": ("1M", "RMSE", ["Surprise", "LensKit"], 15),
     "mf": ("1M", "RMSE", ["Cornac", "Surprise"], 2),
-    "ials": ("10M", "nDCG@10", ["irspack", "implicit", "LensKit"], 2.5),
+    "ials": ("10M", "nDCG@10", ["irspack", "implicit", "LensKit"], 3),
     "ease": ("10M", "nDCG@10", ["irspack", "LensKit"], 4),
     "item-knn": ("10M", "nDCG@10", ["implicit", "LensKit", "irspack"], 2),
     "bpr": ("10M", "nDCG@10", ["implicit", "Cornac"], 2),

@@ -3,6 +3,7 @@
 import numpy as np
 
 _FEWEST_USERS = 20  # with fewer, nobody can be called unusual
+_SAMPLE_ROWS = 200_000
 _CRAWLER_ROWS = 1000  # a shorter history costs little, however it compares
 _CRAWLER_FACTOR = 10  # in the public logs, the busiest user has at most about 8 times the rows of the busiest 0.5%
 
@@ -70,14 +71,34 @@ def _usual_range(users: np.ndarray, values: np.ndarray, one_in: int, slack: tupl
     Their values still count if they are within `slack` of that range: a share of its length, below and above.
     """
     least, most = values.min(), values.max()
-    lowest, highest = np.full(users.max() + 1, most), np.full(users.max() + 1, least)
+    if least == most:
+        return least, most
+    n_users = int(users.max()) + 1
+    if len(values) > 4 * _SAMPLE_ROWS:
+        # A sample's usual range lies within that of all rows. So if it reaches both ends, nothing is unusual.
+        sample = slice(None, None, len(values) // _SAMPLE_ROWS)
+        reached = _bounds(*_ends(users[sample], values[sample]), max(3, n_users // one_in), slack)
+        if reached is not None and reached[0] <= least and most <= reached[1]:
+            return least, most
+    lowest, highest = _ends(users, values)
+    bounds = _bounds(lowest, highest, max(3, len(lowest) // one_in), slack)
+    if bounds is None:
+        return least, most
+    return lowest[lowest >= bounds[0]].min(), highest[highest <= bounds[1]].max()
+
+
+def _ends(users: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest value of each user who has any."""
+    lowest, highest = np.full(users.max() + 1, values.max()), np.full(users.max() + 1, values.min())
     np.minimum.at(lowest, users, values)
     np.maximum.at(highest, users, values)
     present = lowest <= highest
-    if least == most or np.count_nonzero(present) < _FEWEST_USERS:
-        return least, most
-    aside = max(3, int(present.sum()) // one_in)
-    low, high = np.sort(lowest[present])[aside], np.sort(highest[present])[-1 - aside]
-    span = float(high) - float(low)
-    floor, ceiling = float(low) - slack[0] * span, float(high) + slack[1] * span
-    return lowest[lowest >= floor].min(), highest[highest <= ceiling].max()
+    return lowest[present], highest[present]
+
+
+def _bounds(lowest: np.ndarray, highest: np.ndarray, aside: int, slack: tuple[float, float]) -> tuple | None:
+    """The range without `aside` users at each end, widened by `slack`. None if there are too few users to tell."""
+    if len(lowest) < max(_FEWEST_USERS, 2 * aside + 1):
+        return None
+    low, high = float(np.sort(lowest)[aside]), float(np.sort(highest)[-1 - aside])
+    return low - slack[0] * (high - low), high + slack[1] * (high - low)

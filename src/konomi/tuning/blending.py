@@ -36,7 +36,9 @@ def combine(
     train, chosen = executor.cache.training(validation.key), judged
     if not (metric.is_error or given):
         # A blend has its own measures of popularity and trend.
-        chosen = [each for each in judged if each.model.name not in CHARTS and not each.hopeless] or judged[:1]
+        personal = [each for each in judged if each.model.name not in CHARTS]
+        # A model that is poor alone may still add to a chart, so the best two stay whatever they scored.
+        chosen = [each for at, each in enumerate(personal) if at < 2 or not each.hopeless] or judged[:1]
     members = [each.model for each in chosen]
     if not (metric.is_error or given):
         members += [each for member in members for each in member.companions(train)]
@@ -47,7 +49,8 @@ def combine(
     best: Tuned | None = None
     remark = None
     if _suits_trees(validation):
-        trees = learned(second_stage.learn, second_stage.untrained(chosen, angles=not given), "growing trees")
+        leading = [] if judged[0] is chosen[0] else judged[:1]  # a chart that beats every member needs its own say
+        trees = learned(second_stage.learn, second_stage.untrained(leading + chosen, angles=not given), "growing trees")
         if isinstance(trees, str):
             remark = f"has weights and no trees: the second stage {trees}"
         else:

@@ -26,6 +26,7 @@ FEWEST_QUERIES = 1500  # with fewer, trees learn the noise
 _MOST_QUERIES = 40_000
 _MOST_ROWS = 1_300_000  # candidates that the trees learn from, which bounds their time and memory
 _ROWS_PER_THREAD = 200_000  # with fewer, threads mostly wait for each other
+_SECOND_VOTE = 0.3  # at least, so that the candidates never come from one member alone
 _QUIET_VOTE = 0.1  # a member with less is not worth a pass over the catalogue, and only scores the candidates
 # Order seen sharply, which one tuned model has to blur: the very next item, what follows, and what goes before.
 _ANGLES = NextItem(lag=0.3, back=0, recency=1), NextItem(lag=3, back=0), NextItem(lag=3, back=100)
@@ -54,6 +55,7 @@ def untrained(tuned: list[Tuned], angles: bool) -> TreeBlend:
     """The blend of these models, best first. A member's say in the candidates follows its validation score."""
     best = tuned[0].gain or 1
     members, votes = [each.model.pinned() for each in tuned], [((each.gain or 0) / best) ** 2 for each in tuned]
+    votes[1:2] = [max(vote, _SECOND_VOTE) for vote in votes[1:2]]
     if angles and any(isinstance(each, NextItem) for each in members):
         members, votes = [*members, *_ANGLES], [*votes, *[0] * len(_ANGLES)]
     return TreeBlend.of(tuple(members), tuple(round(vote, 2) if vote >= _QUIET_VOTE else 0 for vote in votes))
