@@ -200,6 +200,8 @@ class UnknownItem(KonomiError):
 
 def listed(values: Any) -> list[Any]:
     """One value or several, as a list. Text is one value."""
+    if type(values) is list:
+        return values.copy()
     if hasattr(values, "columns"):  # iterating over a table would give its columns, and match nothing
         raise KonomiError("Expected a list of ids, and got a table. Give one of its columns.")
     if hasattr(values, "iloc") and _keyed(values):  # its ratings or stock levels would pass for ids

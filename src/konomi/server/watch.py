@@ -1,5 +1,6 @@
 """Following a model file as it is replaced."""
 
+import gc
 import os
 import shutil
 import sys
@@ -50,7 +51,10 @@ class Watch(Generic[Loaded]):
     @contextmanager
     def running(self) -> Iterator[None]:
         def loop() -> None:
+            settled = None
             while not stop.wait(_POLL_SECONDS):
+                if settled != (settled := self._tried):
+                    _settle()
                 self.poll()
 
         stop = threading.Event()
@@ -60,6 +64,13 @@ class Watch(Generic[Loaded]):
         finally:
             stop.set()
             thread.join()
+
+
+def _settle() -> None:
+    """Collect what an old model left, and spare the rest later collections, which hold every request up."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
 
 
 def in_memory(path: str) -> Watch[Answers]:
