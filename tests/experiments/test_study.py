@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 import konomi
-from konomi import KonomiError
+from konomi import KonomiError, text
 from konomi.cli import app
 from konomi.evaluation.metrics import Metric
 from konomi.experiments.study.curves import Curves, Findings
@@ -252,6 +252,7 @@ def test_the_command_prints_the_curves_and_writes_the_folder(tmp_path):
     run = CliRunner().invoke(app, [*words, "--out", str(tmp_path / "out")])
     saved = json.loads((tmp_path / "out" / "results.json").read_text("utf-8"))
     assert run.exit_code == 0 and (tmp_path / "out" / "report.html").exists()
-    assert all(f"{row['value']:.3f}" in run.stdout for row in saved["table"])
+    values = [row["value"] for row in saved["table"]]
+    assert all(text.score(value, max(values)) in run.stdout for value in values)
     printed = CliRunner().invoke(app, [*words, "--json", "--out", str(tmp_path / "out")]).stdout
     assert json.loads(printed)["table"] == saved["table"]

@@ -46,12 +46,14 @@ class Contrary(Power):
         return Chart(-train.counts.astype(np.float32))
 
 
-def test_on_a_large_log_a_model_far_below_a_chart_is_neither_tuned_nor_blended(monkeypatch):
+def test_on_a_large_log_a_model_far_below_a_chart_is_not_tuned_and_blended_only_if_few_are_better(monkeypatch):
     monkeypatch.setattr(scouting, "LARGE", 1000)
     tried, fit = set(), Contrary.fit
     monkeypatch.setattr(Contrary, "fit", lambda self, *given: tried.add(self.power) or fit(self, *given))
-    result = konomi.compare(LOG, [Contrary, "trending", "rp3beta:k=20", "blend"], threads=1)
+    result = konomi.compare(LOG, [Contrary, "trending", "rp3beta:k=20", "ease:l2=50", "blend"], threads=1)
     assert len(tried) == 1 and "contrary" not in runs(result)["blend"].spec
+    among_the_best_two = konomi.compare(LOG, [Contrary, "trending", "rp3beta:k=20", "blend"], threads=1)
+    assert len(tried) == 1 and "contrary" in runs(among_the_best_two)["blend"].spec
     konomi.compare(LOG, [Contrary, "trending", "blend"], trials=3, threads=1)
     assert len(tried) > 1
 
