@@ -28,6 +28,9 @@ _LONGEST = 3  # the most by which a history's log length is taken to differ from
 class Blend(Model):
     """The tuned models together, weighed by what predicted the validation rows.
 
+    With enough validation queries on a question with an order, boosted trees rank the members' candidates; a spec
+    with members and no weights learns whichever does better. What follows is the blend with weights.
+
     For ranking, each member's scores are divided by the mean of its 40 best for that user, giving z, at least -4. The
     blend is a weighted sum of every z and its square root, and of the item's log popularity, three trends and share of
     likes. Each weight has a second part that grows with the log of the history's length. For ratings, it is a weighted
