@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from konomi.kernels import sequence
-from konomi.kernels.csr import Csr, merge, merge_sorted, runs
+from konomi.kernels.csr import Csr, merge, merge_sorted, rows_of, runs
 
 
 class Events(NamedTuple):
@@ -44,7 +44,7 @@ class Events(NamedTuple):
     @property
     def rows(self) -> np.ndarray:
         """The row of each event."""
-        return np.repeat(np.arange(self.n_users, dtype=np.int32), self.lengths)
+        return rows_of(self.indptr)
 
     @property
     def basket_starts(self) -> np.ndarray:
@@ -60,8 +60,8 @@ class Events(NamedTuple):
     @property
     def baskets_back(self) -> np.ndarray:
         """Per event: how many of its user's baskets came after its own."""
-        opened = np.cumsum(self.basket_starts, dtype=np.int32)
-        return opened[self.indptr[1:][self.rows] - 1] - opened
+        opened = self.basket_starts.cumsum(dtype=np.int32)
+        return opened[(self.indptr[1:] - 1).repeat(self.lengths)] - opened
 
     def baskets(self, n_items: int) -> tuple[Csr, np.ndarray]:
         """baskets x items, with how often each item is in each; and the row that each basket belongs to."""
@@ -80,8 +80,8 @@ class Events(NamedTuple):
 
     def where(self, keep: np.ndarray) -> "Events":
         """Only the events that `keep` marks."""
-        kept = np.flatnonzero(keep)
-        return self._at(np.searchsorted(kept, self.indptr).astype(np.int32), kept)
+        kept = keep.nonzero()[0]
+        return self._at(kept.searchsorted(self.indptr).astype(np.int32), kept)
 
     def plus(self, other: "Events") -> "Events":
         """Each row's events from both. At equal times, those of `other` come last."""

@@ -22,7 +22,7 @@ from konomi.recommender.ranker import Ranker
 Done = TypeVar("Done")
 
 SMALL_JOB = 150e6  # bytes
-_KEPT_BYTES = 1.2e9  # of scorers held for a blend: with this, a default comparison of 10M rows stays within 4 GB
+_KEPT_BYTES = 0.8e9  # of scorers held for a blend: with this, a default comparison of 10M rows stays within 4 GB
 _WORTH_CHECKING = 50e6  # bytes; asking what is free takes longer than a smaller fit
 
 
@@ -79,11 +79,13 @@ class Workspace:
             return scorer
 
         self._check(model, train)
+        if not (trial := step is not None and isinstance(key, ValidationKey)):
+            arrays.clear()
         context = Context(
             np.random.default_rng(seed),
             self.threads,
             step or (lambda done, total, scorer=None: self.step(done, total)),
-            arrays if isinstance(key, ValidationKey) else None,  # only trials share arrays, which costs a copy
+            arrays if trial else None,  # only trials share arrays, which costs a copy
             fitted,
         )
         # A `step` may judge a fit part of the way through, which those that have scoring settings never offer.
@@ -96,15 +98,21 @@ class Workspace:
         return Fit(system, time.perf_counter() - started + sum(earlier))
 
     def keep(self, model: Model, key: Key, fit: Fit, gain: float = 0.0) -> None:
-        """Hold on to a fit that a blend may want, unless one with a higher `gain` is held or there is no room."""
+        """Hold on to a fit that a blend may want, unless one with a higher `gain` is held.
+
+        Where there is no room for all, those go first that are quickest to fit again for their size.
+        """
         fits, scorer = self.memo.of(key)[1], fit.system.ranker.scorer
+        room = min(_KEPT_BYTES, self.free_memory() / 4)
         with self.memo.lock:
-            held = sum(kept.size for each in self.memo.fits.values() for kept in each.values())
-            best = model.name not in fits or gain > fits[model.name].gain
-            if best and model.name in fits:
-                held -= fits.pop(model.name).size
-            if best and held + scorer.nbytes <= min(_KEPT_BYTES, self.free_memory() / 4):
+            if model.name not in fits or gain > fits[model.name].gain:
                 fits[model.name] = _Kept(model, scorer, fit.seconds, gain, scorer.nbytes)
+            held = [(each, kept) for each in self.memo.fits.values() for kept in each.values()]
+            for each, kept in sorted(held, key=lambda pair: -pair[1].seconds / (pair[1].size + 1)):
+                if kept.size <= room:
+                    room -= kept.size
+                else:
+                    del each[kept.model.name]
 
     def forget(self) -> None:
         """Free whatever can be made again."""

@@ -11,15 +11,15 @@ from konomi.kernels.jit import helper, index, kernel, plain
 
 FADES = (0.3, 0.7, 0.9)  # per basket back
 REPEAT_FEATURES = 7 + len(FADES)
+_POWERS = np.array(FADES, np.float32)[:, None] ** np.arange(200, dtype=np.float32)
+_POWERS[_POWERS < 1e-20] = 0  # smaller numbers are slow
+_LARGEST = np.finfo(np.float32).max
 
 
 def gather(scores: Csr, candidates: Csr) -> np.ndarray:
     """Sparse scores at the candidates; 0 where there is none."""
-    return product(
-        Csr.of(np.ones(scores.height, np.int32), np.arange(scores.height), np.ones(scores.height), 0),
-        scores,
-        candidates,
-    )
+    each = scratch.counting(scores.height + 1)
+    return product(Csr(each, each, np.ones(scores.height, np.float32), 0), scores, candidates)
 
 
 def product(left: Csr, right: Csr, candidates: Csr) -> np.ndarray:
@@ -52,24 +52,34 @@ def vote(lists: np.ndarray, points: np.ndarray, n_items: int) -> Csr:
     return Csr(out.indptr, out.indices[: out.indptr[-1]], out.data[: out.indptr[-1]], n_items)
 
 
+def relative(values: np.ndarray, scales: np.ndarray, candidates: Csr) -> np.ndarray:
+    """Two rows for each row of `values`: over its scale, and how far short of the query's best, as a share of that.
+
+    NaN counts as 0.
+    """
+    out = np.empty((2 * len(values), len(candidates.indices)), np.float32)
+    _relative(plain(values, np.float32), scales, candidates, out)
+    return out
+
+
 def repeat_features(events: Csr, baskets_back: np.ndarray, ages: np.ndarray, candidates: Csr) -> np.ndarray:
     """REPEAT_FEATURES x candidates, from each query's `events`, oldest first, and how long ago each was.
 
     They are: the times had; their summed values; baskets, moments and time since the last (-1 if never); the mean time
     between them; time since over that; and the count faded by each of FADES, over what an item in every basket gets.
     """
-    out = np.zeros((REPEAT_FEATURES, len(candidates.indices)), np.float32)
-    powers = np.array(FADES, np.float32)[:, None] ** np.arange(200, dtype=np.float32)
-    powers[powers < 1e-20] = 0  # smaller numbers are slow
-    _repeats(
-        events,
-        plain(baskets_back, np.int32),
-        plain(ages, np.float64),
-        powers,
-        candidates,
-        scratch.slots(candidates.width),
-        out,
-    )
+    out, slots = np.zeros((REPEAT_FEATURES, len(candidates.indices)), np.float32), scratch.slots(candidates.width)
+    _repeats(events, plain(baskets_back, np.int32), plain(ages, np.float64), _POWERS, candidates, slots, out)
+    return out
+
+
+def basket_means(events: Csr, baskets_back: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each row of `values` has one per event. Per query, its means over the last basket, the one before, and all.
+
+    The shape is 3 x values x queries, and a mean over nothing is 0.
+    """
+    out = np.zeros((3, len(values), events.height))
+    _basket_means(events, plain(baskets_back, np.int32), plain(values, np.float64), out)
     return out
 
 
@@ -134,6 +144,32 @@ def _vote(lists: np.ndarray, points: np.ndarray, slots: np.ndarray, out: Csr) ->
                 out.data[slots[item]] += points[column]
         out.indptr[row + 1] = size
         _clear(out, row, slots)
+
+
+@kernel
+def _relative(values: np.ndarray, scales: np.ndarray, candidates: Csr, out: np.ndarray) -> None:
+    for view in range(len(values)):
+        scaled, short = out[2 * view], out[2 * view + 1]
+        for row in range(len(candidates.indptr) - 1):
+            best = -_LARGEST
+            for at in span(candidates, row):
+                value = values[view, at]
+                short[at] = min(max(value, -_LARGEST), _LARGEST) if value == value else np.float32(0)
+                best = max(best, short[at])
+            for at in span(candidates, row):
+                scaled[at], short[at] = short[at] / scales[view], (short[at] - best) / max(abs(best), np.float32(1e-20))
+
+
+@kernel
+def _basket_means(events: Csr, baskets_back: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(events.indptr) - 1):
+        for kind in range(len(values)):
+            for basket in range(3):
+                total, count = 0.0, 0
+                for at in span(events, row):
+                    counted = basket == 2 or baskets_back[at] == basket
+                    total, count = total + values[kind, at] * counted, count + counted
+                out[basket, kind, row] = total / max(count, 1)
 
 
 @kernel

@@ -17,7 +17,7 @@ class Csr(NamedTuple):
     def of(cls, lengths: np.ndarray, indices: np.ndarray, data: np.ndarray, width: int) -> "Csr":
         """From each row's length and the entries in row order."""
         indptr = np.zeros(len(lengths) + 1, np.int32)
-        np.cumsum(lengths, out=indptr[1:])
+        np.add.accumulate(lengths, dtype=np.int32, out=indptr[1:])
         return cls(indptr, plain(indices, np.int32), plain(data, np.float32), int(width))
 
     @classmethod
@@ -50,7 +50,7 @@ class Csr(NamedTuple):
     @property
     def rows(self) -> np.ndarray:
         """The row of each entry."""
-        return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
+        return rows_of(self.indptr)
 
     def row(self, row: int) -> tuple[np.ndarray, np.ndarray]:
         start, stop = self.indptr[row : row + 2]
@@ -58,12 +58,14 @@ class Csr(NamedTuple):
 
     def holding(self, data: np.ndarray | float) -> "Csr":
         """The same cells with other values."""
-        return self._replace(data=plain(np.broadcast_to(data, self.data.shape), np.float32))
+        values = np.empty(len(self.data), np.float32)
+        values[:] = data
+        return Csr(self.indptr, self.indices, values, self.width)
 
     def where(self, keep: np.ndarray) -> "Csr":
         """Only the entries that `keep` marks."""
-        kept = np.flatnonzero(keep)
-        return Csr(np.searchsorted(kept, self.indptr).astype(np.int32), self.indices[kept], self.data[kept], self.width)
+        kept = keep.nonzero()[0]
+        return Csr(kept.searchsorted(self.indptr).astype(np.int32), self.indices[kept], self.data[kept], self.width)
 
     def take(self, rows: np.ndarray) -> "Csr":
         """These rows. Row -1 is empty."""
@@ -102,6 +104,13 @@ class Csr(NamedTuple):
         out = np.empty(len(rows), np.int32)
         _find(self, plain(rows, np.int32), plain(columns, np.int32), out)
         return out
+
+
+def rows_of(indptr: np.ndarray) -> np.ndarray:
+    """The int32 row of each entry."""
+    if len(indptr) == 2:  # one request
+        return np.zeros(indptr[1], np.int32)
+    return np.arange(len(indptr) - 1, dtype=np.int32).repeat(indptr[1:] - indptr[:-1])
 
 
 def runs(
@@ -146,7 +155,7 @@ def merge(
 def merge_sorted(log: Csr, order: np.ndarray, times: np.ndarray | None, add: bool) -> tuple[Csr, np.ndarray | None]:
     """`merge`, given the `order` that sorts the entries by row and then column. `log.indptr` points into that."""
     log = Csr(log.indptr, plain(log.indices, np.int32), plain(log.data, np.float32), log.width)
-    out = Csr(np.zeros_like(log.indptr), np.empty_like(log.indices), np.empty_like(log.data), log.width)
+    out = Csr(np.zeros(len(log.indptr), np.int32), np.empty_like(log.indices), np.empty_like(log.data), log.width)
     clock = np.zeros(0, np.int64) if times is None else plain(times, np.int64)
     latest = np.empty_like(clock)
     _merge(log, order, clock, add, out, latest)

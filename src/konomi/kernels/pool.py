@@ -16,6 +16,8 @@ Done = TypeVar("Done")
 
 def run(work: Callable[[Task], Done], tasks: Iterable[Task], threads: int) -> list[Done]:
     """`work` on every task, with the results in order. No thread outlives the call, so forking stays safe."""
+    if threads <= 1:
+        return [work(task) for task in tasks]
     pending = list(enumerate(tasks))[::-1]
     results: list[Any] = [None] * len(pending)
     failures: list[BaseException] = []
@@ -63,6 +65,8 @@ def cuts(indptr: np.ndarray, parts: int) -> np.ndarray:
 
 def balanced(indptr: np.ndarray, entries: int = 50_000) -> list[tuple[int, int]]:
     """Runs of rows that hold about `entries` entries each."""
+    if 0 < indptr[-1] < entries:  # one request
+        return [(0, len(indptr) - 1)]
     return list(pairwise(np.unique(cuts(indptr, int(indptr[-1]) // entries + 1)).tolist()))
 
 

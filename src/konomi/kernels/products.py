@@ -13,9 +13,8 @@ _LARGE = 1_500_000  # entries
 
 def times_sparse(left: Csr, right: Csr) -> Csr:
     """left @ right, with columns in no particular order."""
-    reach = left.row_sums(right.indptr[left.indices + 1] - right.indptr[left.indices])
-    room = int(np.minimum(reach, right.width).sum()) + 1
-    out = Csr(np.zeros_like(left.indptr), np.empty(room, np.int32), np.empty(room, np.float32), right.width)
+    room = _room(left, right) + 1
+    out = Csr(np.zeros(len(left.indptr), np.int32), np.empty(room, np.int32), np.empty(room, np.float32), right.width)
     _times_sparse(left, right, scratch.sums(right.width), out)
     return Csr(out.indptr, out.indices[: out.indptr[-1]], out.data[: out.indptr[-1]], right.width)
 
@@ -84,7 +83,8 @@ def nearest(
         _nearest(left, right, *scaling, own, rows[0], ties, sums, found, top)
         return top.sparse(right.width)
 
-    return Csr.stack(pool.run(block, pool.balanced(left.indptr), threads))
+    parts = pool.run(block, pool.balanced(left.indptr), threads)
+    return parts[0] if len(parts) == 1 else Csr.stack(parts)
 
 
 def _lean(left: Csr, right: Csr) -> tuple[Csr, Csr]:
@@ -144,6 +144,18 @@ def _product_row(left: Csr, row: int, right: Csr, sums: np.ndarray, out: Csr, si
                 size += sums[column] != 0
                 sums[column] = 0
     return size
+
+
+@kernel
+def _room(left: Csr, right: Csr) -> int:
+    """At most how many cells left @ right has."""
+    total = 0
+    for row in range(len(left.indptr) - 1):
+        reach = 0
+        for at in span(left, row):
+            reach += right.indptr[left.indices[at] + 1] - right.indptr[left.indices[at]]
+        total += min(reach, right.width)
+    return total
 
 
 @kernel

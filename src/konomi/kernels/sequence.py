@@ -3,8 +3,11 @@
 import numpy as np
 
 from konomi.kernels import pool
-from konomi.kernels.csr import Csr, group
-from konomi.kernels.jit import index, kernel, plain
+from konomi.kernels.csr import Csr, group, span
+from konomi.kernels.jit import helper, index, kernel, plain
+from konomi.kernels.simd import prefetch
+
+_FAINTEST = np.log(1e-6)
 
 
 def sort_rows(indptr: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -27,6 +30,18 @@ def steps_back(indptr: np.ndarray, times: np.ndarray) -> np.ndarray:
     out = np.empty(len(times), np.float32)
     _steps_back(indptr, times, sort_rows(indptr, times), out)
     return out
+
+
+def faded(matrix: Csr, steps: np.ndarray, recency: float) -> Csr:
+    """Each entry times exp(-steps / recency), without those that fade to under a millionth.
+
+    Steps count from each row's least, so that a long history entered all at once does not fade to nothing.
+    """
+    out = Csr(
+        np.zeros(len(matrix.indptr), np.int32), np.empty_like(matrix.indices), np.empty_like(matrix.data), matrix.width
+    )
+    size = _faded(matrix, steps, np.float32(recency), out)
+    return Csr(out.indptr, out.indices[:size], out.data[:size], matrix.width)
 
 
 def successors(matrix: Csr, times: np.ndarray, window: int, lag: float, back: float, threads: int) -> Csr:
@@ -85,6 +100,31 @@ def _steps_back(indptr: np.ndarray, times: np.ndarray, order: np.ndarray, out: n
 
 
 @kernel
+def _faded(matrix: Csr, steps: np.ndarray, recency: float, out: Csr) -> int:
+    size = 0
+    for row in range(len(matrix.indptr) - 1):
+        least = np.float32(np.inf)
+        for at in span(matrix, row):
+            least = min(least, steps[at])
+        for at in span(matrix, row):
+            power = (least - steps[at]) / recency
+            if power > _FAINTEST:
+                out.indices[index(size)], out.data[index(size)] = matrix.indices[at], matrix.data[at] * np.exp(power)
+                size += 1
+        out.indptr[row + 1] = size
+    return size
+
+
+@helper
+def _add(sums: np.ndarray, out: Csr, size: int, column: int, weight: float) -> int:
+    """Add to a column's sum. `out` lists the `size` columns that have any, and the new size is returned."""
+    out.indices[index(size)] = column
+    size += sums[index(column)] == 0 and weight > 0
+    sums[index(column)] += weight
+    return size
+
+
+@kernel
 def _successors(
     ordered: Csr,
     owners: np.ndarray,
@@ -97,22 +137,30 @@ def _successors(
 ) -> None:
     size, steps = 0, ordered.data
     for row in range(len(starts) - 1):
-        for here in places[starts[row] : starts[row + 1]]:
+        for at in range(starts[row], starts[row + 1]):
+            here, soon = places[at], places[min(at + 3, len(places) - 1)]
+            prefetch(owners, soon)
+            for near in (max(soon - 16, 0), soon + 0, min(soon + 16, len(steps) - 1)):
+                prefetch(steps, near)
+                prefetch(ordered.indices, near)
             start, stop = ordered.indptr[owners[here]], ordered.indptr[owners[here] + 1]
             first, after = here + 0, here + 1
             while first > start and steps[first - 1] == steps[here] and after - first < 2 * len(decay):
                 first -= 1
             while after < stop and steps[after] == steps[here] and after - first < 2 * len(decay):
                 after += 1
-            for there in range(max(first - len(decay), start), min(after + len(decay), stop)):
-                gap = steps[here] - steps[index(there)]
-                halves = int(2 * abs(gap)) if gap else 2 * (after - first) // 3
-                if halves < len(decay) and there != here:
-                    weight = decay[halves] * (1 if gap > 0 else back if gap < 0 else (1 + back) / 2)
-                    column = index(ordered.indices[index(there)])
-                    out.indices[size] = column
-                    size += sums[column] == 0 and weight > 0
-                    sums[column] += weight
+            halves = 2 * (after - first) // 3
+            if halves >= len(decay):  # so many at one time that nothing is near
+                continue
+            for there in range(first, after):
+                if there != here:
+                    size = _add(sums, out, size, ordered.indices[index(there)], decay[halves] * (1 + back) / 2)
+            for nearest, end, way, share in ((first - 1, start - 1, -1, back), (after, stop + 0, 1, np.float32(1))):
+                for there in range(nearest, end, way):
+                    gap = 2 * abs(steps[here] - steps[index(there)])
+                    if gap >= len(decay):
+                        break
+                    size = _add(sums, out, size, ordered.indices[index(there)], decay[index(gap)] * share)
         for at in range(out.indptr[row], size):
             out.data[at], sums[out.indices[at]] = sums[out.indices[at]], 0
         out.indptr[row + 1] = size

@@ -125,6 +125,19 @@ def total(typing: Any, value: Any) -> Any:
 
 
 @_intrinsic
+def masked(typing: Any, bits: Any, value: Any, bar: Any, mask: Any) -> Any:
+    """The lanes of `bits`, each without the bits that the uint32 `mask` lacks if its `value` is above its `bar`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole, above = ir.VectorType(_INT, LANES), builder.fcmp_ordered(">", args[1], args[2])
+        masks = _shuffled(builder, builder.insert_element(ir.Constant(whole, None), args[3], _INT(0)), [0] * LANES)
+        before = builder.bitcast(args[0], whole)
+        return builder.bitcast(builder.select(above, builder.and_(before, masks), before), _VECTOR)
+
+    return (_lanes(bits, value, bar, mask), lower) if mask == types.uint32 else None
+
+
+@_intrinsic
 def reaches(typing: Any, value: Any, bar: Any) -> Any:
     """Whether any lane of `value` is at least its lane of `bar`."""
 

@@ -10,11 +10,12 @@ import numpy as np
 from numba.cpython.unsafe import numbers
 
 from konomi.kernels.jit import index, kernel, plain
+from konomi.kernels.simd import LANES, load, masked, splat, store
 
 _trailing_zeros: Any = numbers.trailing_zeros
 
 LEAVES = 32
-_CASES_AT_ONCE = 256  # their features stay in the cache from tree to tree
+_CASES_AT_ONCE = 4 * LANES  # their leaves stay in registers from split to split
 
 
 def predict(
@@ -24,11 +25,9 @@ def predict(
 
     A case goes right where its feature `splits` is above `thresholds`, and then keeps the leaves in `masks`.
     """
-    out = np.zeros(features.shape[1], np.float32)
-    alive = np.empty(_CASES_AT_ONCE, np.uint32)
-    for start in range(0, len(out), _CASES_AT_ONCE):
-        some = slice(start, start + _CASES_AT_ONCE)
-        _predict(plain(features[:, some], np.float32), splits, thresholds, masks, leaves, alive, out[some])
+    out, bits = np.zeros(features.shape[1], np.float32), np.full((2, _CASES_AT_ONCE), 2**LEAVES - 1, np.uint32)
+    some = np.zeros((len(features), _CASES_AT_ONCE), np.float32)
+    _predict(plain(features, np.float32), splits, thresholds, masks, leaves, some, bits, bits.view(np.float32), out)
     return out
 
 
@@ -39,17 +38,27 @@ def _predict(
     thresholds: np.ndarray,
     masks: np.ndarray,
     leaves: np.ndarray,
-    alive: np.ndarray,
+    some: np.ndarray,
+    bits: np.ndarray,
+    lanes: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    every, last = np.uint32(2**LEAVES - 1), np.uint32(1 << (LEAVES - 1))
-    for tree in range(len(splits)):
-        for case in range(len(out)):
-            alive[case] = every
-        for node in range(splits.shape[1]):
-            values, threshold, mask = features[splits[tree, node]], thresholds[tree, node], masks[tree, node]
-            if mask != every:  # a smaller tree is padded with splits that clear nothing
-                for case in range(len(out)):
-                    alive[case] &= mask if values[case] > threshold else every
-        for case in range(len(out)):
-            out[case] += leaves[tree, index(_trailing_zeros(np.uint32(alive[case] | last)))]
+    """`lanes` is `bits` as SIMD takes it. Its first row stays full, and its second gets the leaves that survive."""
+    every, last = load(lanes, 0, 0), np.uint32(1 << (LEAVES - 1))
+    for start in range(0, len(out), _CASES_AT_ONCE):
+        size = index(min(_CASES_AT_ONCE, len(out) - start))
+        for feature in range(len(features)):
+            for case in range(size):
+                some[feature, case] = features[feature, index(start) + case]
+        for tree in range(len(splits)):
+            a = b = c = d = every
+            for node in range(splits.shape[1]):
+                feature, bar, mask = index(splits[tree, node]), splat(thresholds[tree, node]), masks[tree, node]
+                a = masked(a, load(some, feature, 0), bar, mask)
+                b = masked(b, load(some, feature, LANES), bar, mask)
+                c = masked(c, load(some, feature, 2 * LANES), bar, mask)
+                d = masked(d, load(some, feature, 3 * LANES), bar, mask)
+            for part, alive in enumerate((a, b, c, d)):
+                store(lanes, 1, part * LANES, alive)
+            for case in range(size):
+                out[index(start) + case] += leaves[tree, index(_trailing_zeros(np.uint32(bits[1, case] | last)))]

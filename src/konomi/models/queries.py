@@ -49,9 +49,9 @@ class Queries:
 
     def now(self, trained_until: int) -> np.ndarray:
         """Each query's time: the end of the training log, or its own latest event if that is later."""
-        now = np.full(len(self), trained_until, np.int64)
+        now, filled = np.full(len(self), trained_until, np.int64), self.matrix.lengths > 0
         if self.times is not None:
-            np.maximum.at(now, self.matrix.rows, self.times)
+            now[filled] = np.maximum(np.maximum.reduceat(self.times, self.matrix.indptr[:-1][filled]), trained_until)
         return now
 
     def take(self, rows: np.ndarray) -> "Queries":

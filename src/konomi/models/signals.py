@@ -81,30 +81,26 @@ def history_features(block: Queries, candidates: Csr, traits: np.ndarray, end: i
 
     `traits` are the `item_features`, and `end` is that of the training log if it has a timeline.
     """
-    popularity, place = traits[0], traits[-1]
-    events, matrix = block.events, block.matrix
-    steps, back = Csr(events.indptr, events.items, events.values, matrix.width), block.baskets_back
+    events, matrix, back = block.events, block.matrix, block.baskets_back
+    steps, n_events = Csr(events.indptr, events.items, events.values, matrix.width), events.lengths
     ages = np.zeros(len(back))
     if events.times is not None:
-        ages = (block.now(np.iinfo(np.int64).min if end is None else end)[steps.rows] - events.times) / day
-
-    def mean(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-        return steps.row_sums(values * among) / np.maximum(steps.row_sums(among), 1)
-
-    last, n_events = back == 0, np.maximum(events.lengths, 1)
+        ages = (block.now(np.iinfo(np.int64).min if end is None else end).repeat(n_events) - events.times) / day
+    popularity, place = traits[0], traits[-1]
+    per_event = np.array([ages, popularity[events.items], place[events.items], back == 0, events.basket_starts])
+    last, before, overall = kernels.basket_means(steps, back, per_event)
     of_query = [
         matrix.lengths,
-        steps.row_sums(events.basket_starts),
-        1 - matrix.lengths / n_events,
-        steps.row_sums(last),
-        mean(ages, last),
-        mean(ages, back == 1) - mean(ages, last),
-        steps.row_sums(popularity[events.items]) / n_events,
-        mean(popularity[events.items], last),
+        overall[4] * n_events,
+        1 - matrix.lengths / np.maximum(n_events, 1),
+        overall[3] * n_events,
+        last[0],
+        before[0] - last[0],
+        overall[1],
+        last[1],
+        last[2],
     ]
-    per_query = np.array(of_query, np.float32)[:, candidates.rows]
+    per_query = np.array(of_query, np.float32).repeat(candidates.lengths, axis=1)
     # Trees cannot subtract, so they are given the differences that matter.
-    against = [
-        each[candidates.indices] - mean(each[events.items], last)[candidates.rows] for each in (popularity, place)
-    ]
-    return np.vstack([per_query, kernels.repeat_features(steps, back, ages, candidates), *against], dtype=np.float32)
+    against = np.array([popularity[candidates.indices], place[candidates.indices]]) - per_query[-2:]
+    return np.concatenate([per_query[:-1], kernels.repeat_features(steps, back, ages, candidates), against])

@@ -10,7 +10,7 @@ import numpy as np
 from konomi.evaluation.evaluate import Hits, UserMetric, queries_to_list
 from konomi.evaluation.folds import Fold
 from konomi.evaluation.metrics import Metric
-from konomi.evaluation.systems import Fitted, rules_for
+from konomi.evaluation.systems import rules_for
 from konomi.execution.jobs import Workspace
 from konomi.kernels import noise, pool, topk
 from konomi.kernels.csr import Csr
@@ -25,6 +25,7 @@ from konomi.tuning.validation import Validation
 FEWEST_QUERIES = 1500  # with fewer, trees learn the noise
 _MOST_QUERIES = 40_000
 _MOST_ROWS = 1_300_000  # candidates that the trees learn from, which bounds their time and memory
+_SKETCH_QUERIES, _SKETCH_ROWS = 10_000, 500_000
 _ROWS_PER_THREAD = 200_000  # with fewer, threads mostly wait for each other
 _SECOND_VOTE = 0.3  # at least, so that the candidates never come from one member alone
 _QUIET_VOTE = 0.1  # a member with less is not worth a pass over the catalogue, and only scores the candidates
@@ -66,30 +67,47 @@ def learn(validation: Validation, blend: TreeBlend, workspace: Workspace) -> Tun
     see those queries' users.
     """
     judged, fold = validation.fold(workspace), validation.fold(workspace, _MOST_QUERIES)
-    system = workspace.fit(blend, validation.key, validation.key.seed).system
-    lessons, trials = _examples(system, fold, judged, validation.key.seed)
-
-    is_judged = np.bincount(fold.owners[trials.queries], minlength=len(fold.users)) > 0
-    # Where the judged users are much of all there is, each half of them is judged by trees that saw the other.
-    halves = 1 if is_judged[fold.owners[lessons.queries]].mean() < 0.3 else 2
-    sums = np.zeros(len(trials.candidates.data), np.float32)
-    for half in range(halves):
-        held = is_judged & (np.arange(len(is_judged)) % halves == half)
-        theirs = held[fold.owners[lessons.queries]][lessons.candidates.rows]
-        forest, _ = _boosted(lessons.where(~theirs), validation, workspace.threads, haste=2)
-        asked = held[fold.owners[trials.queries]][trials.candidates.rows]
-        sums[asked] = forest.predict(trials.features[asked].T)
-    scores = _scores(judged, trials.candidates.holding(sums), validation.metric)
-
+    names, lessons, trials = _examples(validation, blend, workspace, fold, judged, _MOST_ROWS)
+    scores, _ = _held_out(validation, workspace.threads, fold, judged, lessons, trials)
     forest, importances = _boosted(lessons, validation, workspace.threads)
-    assert isinstance(system.ranker.scorer, Reranker)
-    names = system.ranker.scorer.feature_names([member.name for member in blend.members])
     learned = blend.with_forest(forest, trees=len(forest.leaves), features=_shares(names, importances))
     return Tuned(learned, gain(scores, validation.metric), scores=scores)
 
 
-def _examples(system: Fitted, fold: Fold, judged: Fold, seed: int) -> tuple[Examples, Examples]:
-    """What to learn from, which is the queries with a relevant candidate; and all candidates of the judged queries."""
+def sketch(validation: Validation, blend: TreeBlend, workspace: Workspace) -> tuple[UserMetric, dict[str, float]]:
+    """How a quick version of the blend does, on enough queries to tell two apart; and the features' shares in it."""
+    fold = validation.fold(workspace, _SKETCH_QUERIES)
+    names, lessons, trials = _examples(validation, blend, workspace, fold, fold, _SKETCH_ROWS)
+    scores, importances = _held_out(validation, workspace.threads, fold, fold, lessons, trials)
+    return scores, _shares(names, importances)
+
+
+def _held_out(
+    validation: Validation, threads: int, fold: Fold, judged: Fold, lessons: Examples, trials: Sequence[Examples]
+) -> tuple[UserMetric, np.ndarray]:
+    """The judged users' scores from trees that did not see them, and each feature's part in those trees."""
+    queries = np.concatenate([each.queries for each in trials])
+    candidates = Csr.stack([each.candidates for each in trials])
+    is_judged = np.bincount(fold.owners[queries], minlength=len(fold.users)) > 0
+    # Where the judged users are much of all there is, each half of them is judged by trees that saw the other.
+    halves = 1 if is_judged[fold.owners[lessons.queries]].mean() < 0.3 else 2
+    sums, importances = np.zeros(len(candidates.data), np.float32), np.zeros(lessons.features.shape[1])
+    for half in range(halves):
+        held = is_judged & (np.arange(len(is_judged)) % halves == half)
+        theirs = held[fold.owners[lessons.queries]][lessons.candidates.rows]
+        forest, parts = _boosted(lessons.where(~theirs), validation, threads, haste=2)
+        asked, importances = held[fold.owners[queries]][candidates.rows], importances + parts
+        sums[asked] = np.concatenate([forest.predict(each.features.T) for each in trials])[asked]
+    return _scores(judged, candidates.holding(sums), validation.metric), importances
+
+
+def _examples(
+    validation: Validation, blend: TreeBlend, workspace: Workspace, fold: Fold, judged: Fold, most_rows: int
+) -> tuple[list[str], Examples, Sequence[Examples]]:
+    """The features' names; what to learn from, which is the queries with a relevant candidate; and all candidates of
+    the judged queries, in pieces, since joining them would take their memory twice.
+    """
+    system, seed = workspace.fit(blend, validation.key, validation.key.seed).system, validation.key.seed
     ranker, relevant, queries = system.ranker, fold.relevant(fold.view), queries_to_list(fold, fold.view)
     scorer, repeats = ranker.scorer, rules_for(fold, fold.view).repeats != "never"
     assert isinstance(scorer, Reranker)
@@ -107,11 +125,12 @@ def _examples(system: Fitted, fold: Fold, judged: Fold, seed: int) -> tuple[Exam
             mine[wanted], found.candidates.take(np.flatnonzero(wanted)), found.features[wanted[ranked.rows]]
         )
         # Fewer wrong answers per query cost less accuracy than fewer queries would.
-        drawn = noise.uniform(seed, mine[ranked.rows], ranked.indices) < _MOST_ROWS / (RANKED * len(queries))
+        drawn = noise.uniform(seed, mine[ranked.rows], ranked.indices) < most_rows / (RANKED * len(queries))
         return found.where((hits | drawn) & (ranked.row_sums(hits) > 0)[ranked.rows]), trials
 
     lessons, trials = zip(*pool.run(block, ranker.blocks(len(queries)), system.threads), strict=True)
-    return Examples.joined(lessons), Examples.joined(trials)
+    names = scorer.feature_names([member.name for member in blend.members])
+    return names, Examples.joined(lessons), trials
 
 
 def _boosted(lessons: Examples, validation: Validation, threads: int, haste: int = 1) -> tuple[Forest, np.ndarray]:

@@ -110,7 +110,10 @@ def _nbytes(value: Any) -> int:
 
 def at_cells(scores: Scores, cells: Csr) -> np.ndarray:
     """`at` for the entries of `cells`, which has a row for each query."""
-    return gather(scores, cells) if isinstance(scores, Csr) else at(scores, cells.rows, cells.indices)
+    if isinstance(scores, Csr):
+        return gather(scores, cells)
+    found = scores[cells.indices] if scores.ndim == 1 else scores[cells.rows, cells.indices]
+    return found if np.isfinite(found).all() else np.nan_to_num(found)
 
 
 def at(scores: Scores, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -93,13 +93,15 @@ class Reranker(Ensemble, tag="Reranker"):
         if self.repeats:
             lists.append(topk.choose(_latest_first(block), depth, banned, allowed, self._ties).columns)
             weights.append(_HISTORY_VOTE)
-        points = 1 / (np.arange(depth) + _RANK_DAMPING)
+        points = 1 / np.arange(_RANK_DAMPING, _RANK_DAMPING + depth)
         points[_PROPOSED:] *= 1e-6  # so that a longer list starts as a shorter one does
-        votes = kernels.vote(np.hstack(lists), np.outer(weights, points).ravel(), len(allowed))
-        chosen = topk.choose(votes, max(k, RANKED), Csr.empty(len(block)), allowed, self._ties).sparse(len(allowed))
-        first = np.arange(len(chosen.data)) - chosen.indptr[chosen.rows] < RANKED
-        ranked = chosen.where(first)
-        return Shortlist(ranked, chosen.where(~first), self._features(block, ranked, opinions))
+        votes = kernels.vote(np.concatenate(lists, axis=1), np.multiply.outer(weights, points).ravel(), len(allowed))
+        ranked = topk.choose(votes, max(k, RANKED), rest := Csr.empty(len(block)), allowed, self._ties)
+        ranked = ranked.sparse(len(allowed))
+        if k > RANKED:
+            first = np.arange(len(ranked.data)) - ranked.indptr[ranked.rows] < RANKED
+            ranked, rest = ranked.where(first), ranked.where(~first)
+        return Shortlist(ranked, rest, self._features(block, ranked, opinions))
 
     def _features(self, block: Queries, candidates: Csr, opinions: dict[int, Opinion]) -> np.ndarray:
         values = np.empty((len(self.views), len(candidates.data)), np.float32)
@@ -108,25 +110,18 @@ class Reranker(Ensemble, tag="Reranker"):
                 values[view] = opinions[member].at(candidates)
             else:
                 values[view] = scorer.score_candidates(block, candidates)
-        values, filled = np.nan_to_num(values, copy=False), candidates.lengths > 0
-        best = np.maximum.reduceat(values, candidates.indptr[:-1][filled], axis=1)
-        best = np.repeat(best, candidates.lengths[filled], axis=1)
-        twice = np.stack([values / self.scales[:, None], (values - best) / np.maximum(np.abs(best), 1e-20)], axis=1)
-        columns = [twice.reshape(2 * len(values), len(candidates.data))]
+        columns = [kernels.relative(values, self.scales, candidates)]
         if self._directions:
             events = block.events
             last = Csr(events.indptr, events.items, events.values, candidates.width).where(block.baskets_back == 0)
             last = last.holding(1 / last.lengths[last.rows])
             columns += [
-                products.at_cells(candidates, products.times_dense(last, each), each)
+                products.at_cells(candidates, products.times_dense(last, each), each)[None]
                 for each in self._directions.values()
             ]
         end = None if self.end is None else int(self.end)
-        others = (
-            self.traits[:, candidates.indices],
-            signals.history_features(block, candidates, self.traits, end, self.day),
-        )
-        return np.vstack([*columns, np.round(candidates.data, 4), *others], dtype=np.float32)
+        of_pairs = signals.history_features(block, candidates, self.traits, end, self.day)
+        return np.concatenate([*columns, candidates.data.round(4)[None], self.traits[:, candidates.indices], of_pairs])
 
     @cached_property
     def _directions(self) -> dict[int, np.ndarray]:

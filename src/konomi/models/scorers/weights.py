@@ -130,8 +130,8 @@ class DenseWeights(ItemWeights, tag="DenseWeights"):
     def _among_covered(self, history: Csr) -> np.ndarray:
         scores = products.times_dense(history, self.weights)
         # All 0 says nothing, as for a history of items that nobody else had. A few columns rule most rows out.
-        blank = np.flatnonzero(~scores[:, :16].any(axis=1))
-        scores[blank[~scores[blank].any(axis=1)]] = np.nan
+        if len(blank := (~scores[:, :16].any(axis=1)).nonzero()[0]):
+            scores[blank[~scores[blank].any(axis=1)]] = np.nan
         return scores
 
     def _narrowed(self, matrix: Csr) -> Csr:
@@ -170,13 +170,8 @@ def _faded(block: Queries, over: Literal["items", "events"], input: Input, liked
     if (key := ("steps", over, input, liked)) not in block.readings:
         history = read(rows, input, liked)
         times = times[rows.data >= np.float32(liked)] if input == "liked" else times
-        steps, filled = sequence.steps_back(history.indptr, times), history.lengths > 0
-        # Counted from the latest items, so that a long history entered all at once does not fade to nothing.
-        steps -= np.repeat(np.minimum.reduceat(steps, history.indptr[:-1][filled]), history.lengths[filled])
-        block.readings[key] = history, steps
-    history, steps = block.readings[key]
-    fading = np.exp(-steps / np.float32(recency))
-    return history._replace(data=history.data * fading).where(fading > 1e-6)
+        block.readings[key] = history, sequence.steps_back(history.indptr, times)
+    return sequence.faded(*block.readings[key], recency)
 
 
 def narrowed(matrix: Csr, covered: np.ndarray) -> Csr:
