@@ -169,6 +169,15 @@ def test_order_and_steps_follow_time_alone(rng, width, moments):
     assert_array_equal(sequence.steps_back(matrix.indptr, times), later + (same - 1) / 2)
 
 
+@given(rngs, widths, st.sampled_from([0.3, 50]))
+def test_a_history_fades_from_its_latest_entries(rng, width, recency):
+    matrix = sparse(twin := cells(rng, 5, width, 0.6))
+    steps = np.where(twin != 0, rng.integers(9, 30, twin.shape), 99)
+    fading = np.exp((steps.min(axis=1, keepdims=True) - steps) / recency)
+    found = sequence.faded(matrix, steps[matrix.rows, matrix.indices].astype(np.float32), recency)
+    assert_allclose(dense(found), twin * fading * (fading > 1e-6), rtol=1e-4)
+
+
 @given(rngs, st.sampled_from([1, 9, 40]), st.sampled_from([1, 6, 10**6]), st.sampled_from([2, 5]), st.booleans())
 def test_successors_fade_with_distance_and_share_ties_evenly(rng, width, moments, window, back):
     matrix, back = sparse(cells(rng, 4, width, 0.7)), 0.3 * back

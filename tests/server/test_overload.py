@@ -69,7 +69,7 @@ def test_stalled_uploads_hold_bounded_memory_for_a_bounded_time(monkeypatch):
             async def receive():
                 return pieces.pop() if pieces else await stays()
 
-            async with reader.whole(receive) as read:
+            async with reader.whole(receive) as (_, read):
                 assert len((await read())["body"]) == size
 
         stalled = [upload(uploads.MAX_HELD // 10, True) for _ in range(30)]

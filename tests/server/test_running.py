@@ -78,6 +78,22 @@ def test_workers_map_one_private_copy_and_never_write_to_it(team):
     assert maps and all(each.anonymous == 0 for each in maps)
 
 
+def test_workers_close_a_connection_now_and_then_so_that_they_share_the_load(team, lone):
+    for running, closes in ((team, True), (lone, False)):
+        said = [running.http.get("/health").headers.get("connection") for _ in range(100)]
+        assert ("close" in said) == closes
+        assert said.count("close") < 5
+
+
+@pytest.mark.parametrize(
+    "body", [{"user": 3, "k": 4, "exclude": [1]}, {"history": [5, 8]}, {"user": 3, "where": {"no": 1}}, {"k": 0}, [1]]
+)
+def test_the_short_cut_answers_a_posted_list_as_the_routes_do(server, body):
+    short = server.http.post("/recommend", json=body)
+    routed = server.http.post("/recommend", json=body, headers={"content-type": "application/json; charset=utf-8"})
+    assert (short.status_code, short.json()) == (routed.status_code, routed.json())
+
+
 def test_a_key_guards_all_but_health_and_the_page(team):
     with httpx.Client(base_url=team.url, trust_env=False, timeout=120) as http:
         for path in ["/recommend?user=1", "/recommend/batch", "/similar?item=3", "/items", "/info", "/metrics"]:

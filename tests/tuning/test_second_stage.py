@@ -13,9 +13,11 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import konomi
+from konomi.evaluation.evaluate import UserMetric
 from konomi.kernels import candidates
 from konomi.kernels.csr import Csr
 from konomi.models.scorers.forest import Forest
+from konomi.tuning import blending, second_stage
 
 MEMBERS = "blend:members=[item-knn:k=30|next-item:k=30|ials:factors=8,epochs=3]"
 
@@ -131,3 +133,56 @@ def test_repeat_features_are_those_of_a_plain_loop(rng):
         faded = [(fade ** back[had]).sum() / (fade ** np.arange(back.max() + 1)).sum() for fade in candidates.FADES]
         rhythm = [gap, since[2] / gap] if gap else [-1, -1]
         assert_allclose(found, [had.sum(), 2 * had.sum(), *since, *rhythm, *faded], rtol=1e-4, atol=1e-6)
+
+
+@given(made_up.rngs)
+def test_relative_scores_are_over_the_scale_and_against_each_querys_best(rng):
+    cells = made_up.sparse(made_up.cells(rng, 6, 5))
+    values, scales = rng.standard_normal((3, len(cells.data))), np.array([1, 2, 5], np.float32)
+    values[rng.random(values.shape) < 0.2] = np.nan
+    found, values = candidates.relative(values, scales, cells), np.nan_to_num(values)
+    best = np.where(cells.rows[:, None] == cells.rows, values[:, None], -np.inf).max(axis=2, initial=-np.inf)
+    assert_allclose(found[::2], values / scales[:, None], rtol=1e-5)
+    assert_allclose(found[1::2], (values - best) / np.abs(best).clip(1e-20), rtol=1e-3, atol=1e-5)
+
+
+@given(made_up.rngs)
+def test_basket_means_are_those_of_a_plain_loop(rng):
+    events = made_up.sparse(made_up.cells(rng, 6, 5))
+    back, values = rng.integers(4, size=len(events.data)), rng.random((2, len(events.data)))
+    found = candidates.basket_means(events, back, values)
+    for basket, among in enumerate([back == 0, back == 1, back >= 0]):
+        for row in range(6):
+            mine = among & (events.rows == row)
+            assert_allclose(found[basket, :, row], values[:, mine].sum(axis=1) / max(mine.sum(), 1))
+
+
+@pytest.mark.parametrize(("loss", "members"), [({2: 0}, 2), ({2: 0.2, 4: 0.005}, 4), ({2: 0.2, 4: 0.02}, 5)])
+def test_a_large_logs_blend_has_the_fewest_members_that_lose_under_a_hundredth(monkeypatch, loss, members):
+    def sketch(validation, blend, workspace):
+        share = 1 - loss.get(len(blend.members), 0)
+        return UserMetric(np.full(100, share), np.ones(100)), {"user-knn": 0.3, "rp3beta": 0.2}
+
+    monkeypatch.setattr(blending, "LARGE", 1000)
+    monkeypatch.setattr(second_stage, "sketch", sketch)
+    specs = ["buy-again", "item-knn:k=30", "rp3beta:k=30", "user-knn:k=30", "ials:factors=8,epochs=3", "blend"]
+    result = konomi.compare(log(), specs, split="leave-one-out", repeats=True, trials=0)
+    names = [each.name for each in konomi.models.parse(made_up.runs(result)["blend"].spec).members]
+    assert len(names) == members
+    assert {"buy-again", "user-knn"} <= set(names)  # the best, and the one that the trees use most
+
+
+def test_members_that_only_add_noise_are_left_out_of_a_large_logs_blend(monkeypatch):
+    specs = ["buy-again", "item-knn:k=30", "ease:l2=50", "ials:factors=8,epochs=3", "blend"]
+    whole = konomi.compare(log(), specs, split="leave-one-out", repeats=True, trials=0)
+    monkeypatch.setattr(blending, "LARGE", 1000)
+    lean = konomi.compare(log(), specs, split="leave-one-out", repeats=True, trials=0)
+    assert made_up.runs(lean)["blend"].spec.count("|") == 1 < made_up.runs(whole)["blend"].spec.count("|")
+    scores = [each.table.filter(model="blend", metric="ndcg@10")["value"].item() for each in (whole, lean)]
+    assert scores[1] > 0.97 * scores[0]
+
+
+def test_auto_says_which_model_failed_and_is_left_out(monkeypatch, capsys):
+    monkeypatch.setattr(konomi.models.RP3Beta, "fit", lambda *_: 1 / 0)
+    assert "rp3beta" not in konomi.train(log().take(log().users < 300), trials=0).spec
+    assert "rp3beta was not tuned: on the validation rows it failed with ZeroDivisionError" in capsys.readouterr().err

@@ -59,9 +59,20 @@ def read_history(history: History, catalog: Catalog, feedback: Feedback) -> Inco
     for item, value in zip(items, values, strict=True):
         if value is not None and not (isinstance(value, int | float | np.number) and -1e30 < value < 1e30):
             raise _off_scale(item, value, feedback)
-    stamps = np.array([microseconds(each, feedback.clock) for each in times], np.int64)
+    return read_columns(items, values, [microseconds(each, feedback.clock) for each in times], types, catalog, feedback)
+
+
+def read_columns(
+    items: Sequence[Any],
+    values: Sequence[float | None],
+    times: Sequence[int],
+    types: Sequence[str | None],
+    catalog: Catalog,
+    feedback: Feedback,
+) -> Incoming:
+    """One user's events, with their times in microseconds or NO_TIME."""
     stated = np.array(values, np.float64)
-    columns = _Columns(items, stated, stamps, types if any(types) else None, stated)
+    columns = _Columns(items, stated, np.array(times, np.int64), types if any(types) else None, stated)
     rows, skipped = catalog.find(items)
     fresh, remarks = _fresh(np.zeros(len(rows), np.int32), 1, rows, columns, len(catalog.ids), feedback)
     return Incoming(None, fresh, skipped, remarks)
@@ -142,7 +153,7 @@ def _fresh(
     values = np.where(np.isnan(columns.values), feedback.liked if rated else 1.0, columns.values)
     low, high = _bounds(feedback)
     slack = 1e-6 * max(abs(low), abs(high)) if rated else 0  # the scale went through float32
-    for at in np.flatnonzero(~np.isnan(columns.values) & ((values < low - slack) | (values > high + slack)))[:1]:
+    for at in ((columns.values < low - slack) | (columns.values > high + slack)).nonzero()[0][:1]:
         raise _off_scale(columns.items[int(at)], float(f"{values[at]:.7g}"), feedback)
 
     weights, types = _weights(columns.types, len(items), feedback)
@@ -154,8 +165,8 @@ def _fresh(
     if columns.sessions is not None:
         sessions = np.where(columns.sessions < 0, -1, 2**31 - 1 - columns.sessions.clip(0)).astype(np.int32)
     values = (values if rated else np.where(returns, -1, values * weights)).astype(np.float32)
-    at, remarks = np.flatnonzero(kept), list[str]()
-    if (sized := kept & returns & (np.abs(columns.units) > 0)).any():
+    at, remarks = kept.nonzero()[0], list[str]()
+    if not rated and (sized := kept & returns & (np.abs(columns.units) > 0)).any():
         pairs = users.astype(np.int64) * n_items + items
         gone = _returned_in_full(pairs, columns, sized, kept & ~returns)
         if idle := int((sized & ~np.isin(pairs, pairs[gone])).sum()):

@@ -18,9 +18,9 @@ from konomi.recommender.rules import Rules
 from konomi.server import schemas
 
 Answer = dict[str, Any]
-# A model whose dearest list takes less answers small requests on the event loop. A thread adds 35 µs of CPU time to a
-# lone request, and under load, as threads pass the GIL around, about doubles that of a list with fresh events.
-_QUICK_SECONDS = 0.003
+# A model whose lists take less answers small requests on the event loop. A thread adds 35 µs of CPU time to a lone
+# request, and under load, as threads pass the GIL around, about doubles that of a list with fresh events.
+_QUICK_SECONDS = {0.99: 0.005, 1.0: 0.025}  # by the quantile of the history's length
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,8 @@ class Answers:
     def warmed(cls, model: Recommender) -> "Answers":
         """So that no request waits for a kernel to load or an index to be built."""
         info = {key: value for key, value in model.info.items() if key != "source"}  # a path on another's disk
-        busiest = model.user_ids[int(model.histories.queries.matrix.lengths.argmax())]
+        by_length = model.histories.queries.matrix.lengths.argsort()
+        users = [model.user_ids[int(by_length[int(share * (len(by_length) - 1))])] for share in _QUICK_SECONDS]
         item = model.catalog.id_list[model.ranker.by_popularity[0]]
         info |= {
             "trained_at": model.trained_at,
@@ -44,8 +45,11 @@ class Answers:
         }
         answers = cls(model, info)
         with pool.serial_blas():  # as when serving: on a busy machine BLAS's threads make a list 100 times slower
-            answers._warm(busiest, item)
-            quick = any(answers._seconds(busiest, item) < _QUICK_SECONDS for _ in range(5))
+            answers._warm(users[-1], item)
+            quick = all(
+                any(answers._seconds(user, item) < most for _ in range(5))
+                for user, most in zip(users, _QUICK_SECONDS.values(), strict=True)
+            )
         return replace(answers, quick=quick)
 
     def info_now(self) -> Answer:

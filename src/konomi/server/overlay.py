@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +13,7 @@ import polars as pl
 
 from konomi.data import ids
 from konomi.data.events import Events
+from konomi.data.times import NO_TIME
 from konomi.errors import KonomiError
 from konomi.io.store import item_table, user_hash
 from konomi.kernels.csr import Csr
@@ -131,16 +131,9 @@ def with_attributes(model: Recommender, attributes: dict[str, dict[str, Any]]) -
 
 def read_events(model: Recommender, events: Sequence[Event]) -> incoming.Incoming:
     """As one history. Raises KonomiError for an event that does not suit the model, such as a rating off its scale."""
-    history = [
-        {
-            "item_id": each.item_id,
-            "rating": each.rating,
-            "event": each.event,
-            "timestamp": incoming.EPOCH + timedelta(microseconds=each.timestamp) if each.dated else None,
-        }
-        for each in events
-    ]
-    return incoming.read_history(history, model.catalog, model.histories.feedback)
+    items, ratings, types = ([getattr(each, name) for each in events] for name in ("item_id", "rating", "event"))
+    times = [each.timestamp if each.dated else NO_TIME for each in events]
+    return incoming.read_columns(items, ratings, times, types, model.catalog, model.histories.feedback)
 
 
 def _fresh(model: Recommender, user_ids: list[str], events: Sequence[Event]) -> Fresh:

@@ -71,7 +71,7 @@ def _worker(folder: Path, access: Access, store: str | None) -> Any:
     threading.Thread(target=_end_with_parent, args=[folder], daemon=True).start()
     from konomi.server import app, watch
 
-    return app.application(watch.shared(folder), access, store)
+    return app.application(watch.shared(folder), access, store).among_workers()
 
 
 def _end_with_parent(folder: Path) -> None:

@@ -10,11 +10,12 @@ import re
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
 
 from konomi.errors import KonomiError, to_install
 from konomi.io import store as layout
@@ -166,12 +167,16 @@ class Store:
 
     def fresh(self, user_ids: Sequence[str], after: int) -> tuple[int, list[Event]]:
         """The revision, and these users' events after a sequence number, in the order of arrival. One round trip."""
-        asked = {"users": user_ids} if len(user_ids) > 1 else {"user": next(iter(user_ids), None)}
         query = _FRESH_OF_MANY if len(user_ids) > 1 else _FRESH_OF_ONE
-        rows = self._read(lambda connection: connection.execute(query, {"id": self.id, "after": after, **asked}).all())
+        asked = {"id": self.id, "after": after, "users": user_ids, "user": next(iter(user_ids), None)}
+        if self.is_local and query is _FRESH_OF_ONE:  # every list asks this, and SQLAlchemy would treble its cost
+            with _reported(self._reader), closing(self._reader.raw_connection()) as driver:
+                rows = driver.execute(_IN_SQLITE.string, _IN_SQLITE.construct_params(asked)).fetchall()
+        else:
+            rows = self._read(lambda connection: connection.execute(query, asked).all())
         if not rows:
             raise _replaced()
-        return rows[0].revision, [Event(*row[1:]) for row in rows if row[1] is not None]
+        return rows[0][0], [Event(*row[1:]) for row in rows if row[1] is not None]
 
     def changes(self, after: int) -> Changes:
         def read(connection: sa.Connection) -> Changes:
@@ -328,6 +333,7 @@ _of_many = (
     .subquery()
 )
 _FRESH_OF_ONE = _with_revision(_of_one, sa.true())
+_IN_SQLITE = _FRESH_OF_ONE.compile(dialect=sqlite.dialect(paramstyle="named"))
 _FRESH_OF_MANY = _with_revision(_of_many, _of_many.c.age <= MAX_FRESH)
 _now = sa.bindparam("now", type_=sa.BigInteger)
 _RESERVE = (

@@ -20,8 +20,8 @@ class Uploads:
         self._held = 0
 
     @asynccontextmanager
-    async def whole(self, receive: Receive) -> AsyncIterator[Receive]:
-        """Read the body, and yield a `receive` that gives it in one piece."""
+    async def whole(self, receive: Receive) -> AsyncIterator[tuple[bytes, Receive]]:
+        """Read the body, and yield it with a `receive` that gives it in one piece."""
         body = bytearray()
         try:
             await self._read(receive, body)
@@ -30,7 +30,7 @@ class Uploads:
             async def again() -> Message:
                 return unread.pop() if unread else await receive()
 
-            yield again
+            yield unread[0]["body"], again
         finally:
             self._held -= len(body)
             body.clear()  # an exception's traceback would keep it

@@ -14,6 +14,7 @@ from konomi.evaluation.metrics import Metric
 from konomi.execution.jobs import Executor, Job, Workspace, failure
 from konomi.models import REGISTRY
 from konomi.models.blend import Blend
+from konomi.models.ease import EASE
 from konomi.models.tree_blend import TreeBlend
 from konomi.tuning import linear_blend, second_stage
 from konomi.tuning.scouting import CHARTS, LARGE
@@ -99,8 +100,11 @@ def _lean(run: Callable[..., Any], whole: TreeBlend, tuned: list[Tuned], metric:
         return whole
     scores, shares = found
     by_use = [0, *sorted(range(1, len(tuned)), key=lambda at: -shares.get(tuned[at].model.name, 0))]
-    for size in sizes:
-        blend = second_stage.untrained([tuned[at] for at in sorted(by_use[:size])], angles=True)
+    teams = [[tuned[at] for at in sorted(by_use[:size])] for size in sizes]
+    blends = [second_stage.untrained(team, angles=True) for team in teams]
+    if any(isinstance(each.model, EASE) for each in teams[0]):  # it scores candidates far faster than it finds them
+        blends.insert(0, second_stage.untrained(teams[0], angles=True, quiet=[EASE.name]))
+    for blend in blends:
         if not isinstance(found := run(second_stage.sketch, blend, "choosing members"), str):
             loss, error = _difference(scores, found[0], metric)
             if loss + error <= _BEARABLE * abs(scores.mean):

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,11 +52,14 @@ class Examples(NamedTuple):
         return Examples(self.queries[filled], kept.take(filled), self.features[keep])
 
 
-def untrained(tuned: list[Tuned], angles: bool) -> TreeBlend:
-    """The blend of these models, best first. A member's say in the candidates follows its validation score."""
+def untrained(tuned: list[Tuned], angles: bool, quiet: Container[str] = ()) -> TreeBlend:
+    """The blend of these models, best first. A member's say in the candidates follows its validation score, and one
+    that is named in `quiet` has none.
+    """
     best = tuned[0].gain or 1
     members, votes = [each.model.pinned() for each in tuned], [((each.gain or 0) / best) ** 2 for each in tuned]
     votes[1:2] = [max(vote, _SECOND_VOTE) for vote in votes[1:2]]
+    votes = [0 if each.name in quiet else vote for each, vote in zip(members, votes, strict=True)]
     if angles and any(isinstance(each, NextItem) for each in members):
         members, votes = [*members, *_ANGLES], [*votes, *[0] * len(_ANGLES)]
     return TreeBlend.of(tuple(members), tuple(round(vote, 2) if vote >= _QUIET_VOTE else 0 for vote in votes))

@@ -96,8 +96,8 @@ class Reranker(Ensemble, tag="Reranker"):
         points = 1 / np.arange(_RANK_DAMPING, _RANK_DAMPING + depth)
         points[_PROPOSED:] *= 1e-6  # so that a longer list starts as a shorter one does
         votes = kernels.vote(np.concatenate(lists, axis=1), np.multiply.outer(weights, points).ravel(), len(allowed))
-        ranked = topk.choose(votes, max(k, RANKED), rest := Csr.empty(len(block)), allowed, self._ties)
-        ranked = ranked.sparse(len(allowed))
+        top = topk.choose(votes, max(k, RANKED), Csr.empty(len(block)), allowed, self._ties)
+        ranked, rest = top.sparse(len(allowed)), Csr.empty(len(block))
         if k > RANKED:
             first = np.arange(len(ranked.data)) - ranked.indptr[ranked.rows] < RANKED
             ranked, rest = ranked.where(first), ranked.where(~first)

@@ -171,7 +171,8 @@ def _faded(block: Queries, over: Literal["items", "events"], input: Input, liked
         history = read(rows, input, liked)
         times = times[rows.data >= np.float32(liked)] if input == "liked" else times
         block.readings[key] = history, sequence.steps_back(history.indptr, times)
-    return sequence.faded(*block.readings[key], recency)
+    history, steps = block.readings[key]
+    return sequence.faded(history, steps, recency)
 
 
 def narrowed(matrix: Csr, covered: np.ndarray) -> Csr:
