@@ -130,7 +130,7 @@ class DenseWeights(ItemWeights, tag="DenseWeights"):
     def _among_covered(self, history: Csr) -> np.ndarray:
         scores = products.times_dense(history, self.weights)
         # All 0 says nothing, as for a history of items that nobody else had. A few columns rule most rows out.
-        if len(blank := (~scores[:, :16].any(axis=1)).nonzero()[0]):
+        if len(blank := np.flatnonzero(~scores[:, :16].any(axis=1))):
             scores[blank[~scores[blank].any(axis=1)]] = np.nan
         return scores
 
