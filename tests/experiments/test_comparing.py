@@ -247,3 +247,27 @@ def test_the_best_model_trains_as_it_was_measured():
 def test_the_cohort_with_the_most_users_decides():
     result = konomi.compare(LOG, ["ease:l2=100"], split="random:0.2", cohorts=["random:10", "all"])
     assert (result.cohorts[0].verdict.pick, result.best) == ("popular", "ease:l2=100")
+
+
+@pytest.mark.parametrize("copied", ["test rows in the log", "test rows in the validation set", "validation rows"])
+def test_given_rows_that_come_twice_do_not_train(copied):
+    table = made_up.shop(100).drop("order")
+    first, second = table["timestamp"].quantile(0.6), table["timestamp"].quantile(0.8)
+    train, test = table.filter(pl.col("timestamp") < first), table.filter(pl.col("timestamp") >= second)
+    validation = table.filter(pl.col("timestamp").is_between(first, second, "left"))
+    logs = {
+        "test rows in the log": (pl.concat([train, test]), validation),
+        "test rows in the validation set": (train, pl.concat([validation, test])),
+        "validation rows": (pl.concat([train, validation]), validation),
+    }
+    clean, twice = (
+        konomi.compare(log, ["buy-again"], test=test, validation=tuning, repeats=True, trials=2)
+        for log, tuning in [(train, validation), logs[copied]]
+    )
+    assert twice.table.equals(clean.table)
+    assert any("with the user, item and time of a given" in each for each in twice.cohorts[0].protocol)
+
+
+def test_a_log_that_is_its_own_test_set_is_refused():
+    with pytest.raises(konomi.KonomiError, match="Every row of the log is in the test"):
+        konomi.compare(made_up.shop(), ["popular"], test=made_up.shop(), repeats=True)

@@ -7,7 +7,9 @@ import numpy as np
 from konomi import text
 from konomi.data import extremes
 from konomi.data.combine import concat
+from konomi.data.events import fingerprints
 from konomi.data.interactions import Interactions
+from konomi.errors import KonomiError
 from konomi.evaluation import questions
 from konomi.models import Training
 from konomi.recommender import prepare
@@ -55,6 +57,15 @@ class Dataset:
         if repeats is None:
             repeats, why = questions.usual_repeats(log if roles is None else log.take(roles == DATA))
             notes += [why] if why else []
+        # Without repeats, a fold sets aside every held-out pair that training has.
+        if repeats and roles is not None and log.clock and (copies := _copies_of_held_out(log, roles)).any():
+            if copies[roles == DATA].all():
+                raise KonomiError("Every row of the log is in the test or validation set too. Give rows that differ.")
+            log, roles = log.take(~copies), roles[~copies]
+            notes.append(
+                f"Training leaves out {text.count(int(copies.sum()), 'row')} with the user, item and time of a "
+                "given test or validation row."
+            )
         return cls(log, roles, crawlers, scale, data.liked(liked), bool(repeats), tuple(notes))
 
     def has(self, role: int) -> bool:
@@ -76,6 +87,14 @@ class Dataset:
     def training(self, rows: Interactions) -> Training:
         """`rows` must be compact."""
         return prepare.training(rows, self.scale, self.liked, self.repeats)
+
+
+def _copies_of_held_out(log: Interactions, roles: np.ndarray) -> np.ndarray:
+    """Per row: the same event is also in a later role, as when the log is whole and the test set is its last month."""
+    events, copies = fingerprints(log.users, log.items, log.times), np.zeros(len(log), bool)
+    for role in (DATA, VALIDATION):
+        copies[roles == role] = np.isin(events[roles == role], events[roles > role])
+    return copies
 
 
 def _capped(log: Interactions) -> tuple[Interactions, str] | None:
