@@ -256,3 +256,9 @@ def test_the_command_prints_the_curves_and_writes_the_folder(tmp_path):
     assert all(text.score(value, max(values)) in run.stdout for value in values)
     printed = CliRunner().invoke(app, [*words, "--json", "--out", str(tmp_path / "out")]).stdout
     assert json.loads(printed)["table"] == saved["table"]
+
+
+def test_a_point_with_too_few_rows_to_tune_on_is_said():
+    log = konomi.generate(80, 60, 1600)
+    result = konomi.study(log, ["ease"], vary="history=1,8", split="leave-one-out", samples=1, trials=2)
+    assert any(each.startswith("At some points, ease was not tuned") for each in result.protocol)

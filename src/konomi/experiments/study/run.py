@@ -1,5 +1,6 @@
 """Where does the winner change? Vary one thing and hold the rest."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -27,7 +28,7 @@ from konomi.models import REGISTRY
 from konomi.models.base import as_text
 from konomi.tuning import lineup
 from konomi.tuning.lineup import Candidate
-from konomi.tuning.selection import Selection, select
+from konomi.tuning.selection import Outcome, Selection, select
 
 _MOST_JUDGED = 3000  # users per sample
 _USUAL = {False: ("item-knn", "user-knn", "ials", "ease"), True: ("item-knn", "user-knn", "mf")}  # by `is_error`
@@ -94,7 +95,8 @@ def study(
     free = [each for each in candidates if each.label not in settings[0]]
     with experiment.executor() as executor:
         selections = [Selection(key, key.question, free) for key in tuned_on]
-        outcomes = select(executor, selections, main, replace(config.effort, share=1 / len(tuned_on)), config.seed)
+        effort = replace(config.effort, share=1 / len(tuned_on))
+        outcomes = list(select(executor, selections, main, effort, config.seed))
         tuned = {(each.key, each.label): each.tuned.model for each in outcomes}
         # points x models x samples
         grid = [
@@ -112,7 +114,8 @@ def study(
     said = describe.question(experiment, fold, why)
     said += _design(axis, curves[0], [each[names.index(baseline)][0].rows for each in measured])
     if config.effort.trials != 0 and any(not each.model or each.tunable for each in free):
-        said.append(f"Bare names were tuned {'once' if axis.is_setting else 'at each point'}, on training rows only.")
+        said.append(f"Bare names were tuned {'once' if axis.is_setting else 'at each point'}, never on test rows.")
+    said += _tuning_remarks(outcomes)
     repeat = {
         "models": names if given else None,
         "vary": f"{axis}={','.join(map(as_text, axis.values))}",
@@ -223,6 +226,16 @@ def _problems(measured: list, names: list[str], axis: Variable, needed: set[str]
         for problem in dict.fromkeys(filter(None, found)):
             where = [x for x, each in zip(axis.values, found, strict=True) if each == problem]
             yield f"{name} {problem}." if where == list(axis.values) else f"At {axis.words(where)}, {name} {problem}."
+
+
+def _tuning_remarks(outcomes: list[Outcome]) -> list[str]:
+    """Where tuning did not go as asked, such as at a point with too few rows to validate on."""
+    runs = Counter(each.label for each in outcomes)
+    remarks = Counter((each.label, each.tuned.remark) for each in outcomes if each.tuned.remark)
+    return [
+        f"{'At some points, ' if times < runs[name] else ''}{name} {remark}."
+        for (name, remark), times in sorted(remarks.items())
+    ]
 
 
 def _curves(measured: list, drawn: list[_Sample], metrics: tuple[Metric, ...]) -> tuple[pl.Series, list[Curves]]:
