@@ -158,3 +158,12 @@ def test_a_system_that_cannot_be_compared_is_a_message(spec, message):
 def test_a_study_cannot_retrain_an_outside_system():
     with pytest.raises(KonomiError, match="Use compare"):
         konomi.study(TABLE, ["lists:file=today.csv"], vary="share")
+
+
+def test_the_password_of_a_database_of_lists_is_in_no_result(monkeypatch):
+    opened = []
+    monkeypatch.setattr("konomi.experiments.outside.read_lists", lambda at: opened.append(at) or own_lists())
+    result = compared("lists:file=postgresql://me:secret@localhost/shop")
+    assert opened == ["postgresql://me:secret@localhost/shop"]
+    assert "lists:file=postgresql://me@localhost/shop" in result.verdict
+    assert "secret" not in str(result.to_dict())

@@ -8,6 +8,7 @@ from konomi import text
 from konomi.errors import KonomiError
 from konomi.evaluation.folds import Fold
 from konomi.evaluation.foreign import GivenLists, Trained
+from konomi.io.addresses import without_password
 from konomi.io.tables import read_lists
 from konomi.recommender.recommender import Recommender, load_model
 
@@ -20,7 +21,7 @@ def is_outside(given: Any) -> bool:
 
 
 def opened(given: list[Any], threads: int) -> dict[str, Outside]:
-    """By label."""
+    """Each system by its label, which is its spec without any password."""
     systems: dict[str, Outside] = {}
     for each in given:
         if isinstance(each, Recommender):
@@ -31,11 +32,13 @@ def opened(given: list[Any], threads: int) -> dict[str, Outside]:
         assert found
         kind, (key, _, path) = found[1].lower(), (found[2] or "").partition("=")
         if key.strip() != "file" or not path.strip():
-            raise KonomiError(f"Write an outside system as {kind}:file=PATH; got {each!r}.")
-        path = os.path.expanduser(path.strip())
-        systems[each.strip()] = (
-            GivenLists(read_lists(path)) if kind == "lists" else Trained.of(load_model(path), threads)
-        )
+            raise KonomiError(f"Write an outside system as {kind}:file=PATH.")
+        path = path.strip()
+        label = each.strip().removesuffix(path) + without_password(path)
+        if kind == "lists":
+            systems[label] = GivenLists(read_lists(os.path.expanduser(path)))
+        else:
+            systems[label] = Trained.of(load_model(os.path.expanduser(path)), threads)
     return systems
 
 
