@@ -41,6 +41,24 @@ def test_the_table_and_the_verdict_fit_80_columns_without_colour(konomi):
     assert "--model" in command
 
 
+def test_the_command_for_a_blend_with_weights_is_short_and_trains_that_blend(konomi, monkeypatch):
+    monkeypatch.setattr("konomi.experiments.result.CohortResult.to_train", "blend")
+    out = konomi(*QUICK, "--model", "ease", "--model", "item-knn", "--model", "blend")[1]
+    command = out.splitlines()[-1].split()
+    assert " ".join(command) == "konomi train demo --model konomi-results/results.json --out model.konomi"
+    measured = json.loads(Path("konomi-results/results.json").read_text())["best"]
+    assert "weights=" in measured
+    assert json.loads(konomi(*command[1:], "--json")[1])["spec"] == measured
+
+
+@pytest.mark.parametrize(("content", "words"), [(None, "Cannot read"), ("[1]", "no winner"), ("{", "no winner")])
+def test_figures_without_a_winner_train_nothing(konomi, content, words):
+    if content:
+        Path("results.json").write_text(content)
+    status, _, err = konomi("train", "demo", "--model", "results.json", "--out", "model.konomi")
+    assert status == 2 and words in err
+
+
 def test_json_is_all_that_standard_output_holds(konomi):
     status, out, err = konomi(*QUICK, "--model", "mf", "--metric", "rmse", "--split", "last:5", "--json")
     result = json.loads(out, parse_constant=pytest.fail)

@@ -20,6 +20,10 @@ def test_json_holds_the_figures_and_notes_go_aside():
     assert "Left out 1 row: no user (first at line 6)." in result.stderr
 
 
+def test_the_text_counts_the_rows_left_out_once():
+    assert CliRunner().invoke(app, ["inspect", "-"], input=LOG).output.count("1 row: no user") == 1
+
+
 def test_the_text_shows_users_words_without_obeying_them(saved):
     items = saved("item,\x1b[31m[red]colour\na,green\nb,blue\n", "items.csv")
     result = CliRunner().invoke(app, ["inspect", str(saved(LOG)), "--items", str(items), "--liked", "3"], color=True)

@@ -195,7 +195,7 @@ def test_errors_are_dots_with_the_lowest_first(visit, log):
     assert "RMSE, lower is better" in page.inner_text("#accuracy")
 
 
-def test_bare_events_report_reorders_apart(visit):
+def test_bare_events_report_repeats_apart(visit):
     rng = np.random.default_rng(0)
     events = pl.DataFrame({"user": rng.integers(60, size=1500), "item": rng.zipf(1.3, 1500) % 40, "time": range(1500)})
     result = konomi.compare(events, ["buy-again"], split="time:0.2", repeats=True, trials=0)
@@ -203,7 +203,8 @@ def test_bare_events_report_reorders_apart(visit):
     assert "repeats" in sections(page) and "map" not in sections(page)
     scores = result.segments.filter(by="repeats")["value"]
     assert sorted(page.locator("#repeats td").all_inner_texts()) == sorted(f"{each:.3f}" for each in scores)
-    assert "On reorders alone" in page.inner_text("#repeats")
+    assert "On repeats alone" in page.inner_text("#repeats")
+    assert "reorder" not in page.inner_text("body").lower()
     assert "alone" not in page.inner_text("#verdict")
 
 

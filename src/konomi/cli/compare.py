@@ -1,6 +1,8 @@
 """konomi compare"""
 
 import json
+import os
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -12,30 +14,22 @@ from konomi.progress import note
 
 
 @reads_data
+@options.spread
 def compare(
     data: Source,
     model: options.Models = None,
-    split: options.Split = "auto",
-    replay: options.Replay = False,
-    validation: options.Validation = None,
+    *,
+    asked: options.Asked,
     test: options.Test = None,
     cohort: Annotated[
         list[str] | None,
         typer.Option("--cohort", metavar="COHORT", help="all, random:N or active:N users; may be repeated."),
     ] = None,
-    metric: options.Metric = None,
-    liked: options.Liked = None,
-    trials: options.Trials = None,
-    budget: options.Budget = None,
-    repeats: options.Repeats = None,
     only: rules.Only = None,
     exclude: rules.Exclude = None,
     where: rules.Where = None,
     max_per: rules.MaxPer = None,
     diversity: rules.Diversity = None,
-    seed: options.Seed = 0,
-    threads: options.Threads = None,
-    cluster: options.Cluster = None,
     out: options.Out = "konomi-results",
     show_ids: options.ShowIds = False,
     force: options.Force = False,
@@ -47,41 +41,27 @@ def compare(
     from konomi.recommender.catalog import Catalog
     from konomi.recommender.rules import Rules
     from konomi.report.recipes import Recipes
-    from konomi.report.write import check_folder, write_results
+    from konomi.report.write import FIGURES, check_folder, write_results
 
     typed = rules.Typed(only, exclude, where, max_per, diversity)
-    check_folder(out, force, [*data.paths, test, validation, *typed.files])
-    log, given = data.load(), Given.of(data, split, test, validation)
+    check_folder(out, force, [*data.paths, test, asked.validation, *typed.files])
+    log, given = data.load(), Given.of(data, asked, test)
     catalog = Catalog.of(log)
-    asked = typed.read(data.options.get("encoding"), catalog.has)
-    checked, skipped = Rules.of(catalog, asked)
+    ruled = typed.read(data.options.get("encoding"), catalog.has)
+    checked, skipped = Rules.of(catalog, ruled)
     for remark in [*catalog.on_skipped(skipped, "filters"), *checked.remarks]:
         note(remark)
-    result = run(
-        log,
-        model,
-        split=split,
-        replay=replay,
-        cohorts=cohort or ["all"],
-        metric=metric or (),
-        liked=liked,
-        trials=trials,
-        budget=budget,
-        repeats=repeats,
-        seed=seed,
-        threads=threads,
-        cluster=cluster,
-        **asked,
-        **given.load(data, log),
-    )
+    result = run(log, model, cohorts=cohort or ["all"], **ruled, **asked.keywords, **given.load(data, log))
     recipes = Recipes(data.arguments, *given, typed.words)
     try:
-        report = write_results(result, out, show_ids=show_ids, recipes=recipes, force=force)
+        written = replace(recipes, figures=os.path.join(out, FIGURES))
+        report = write_results(result, out, show_ids=show_ids, recipes=written, force=force)
+        recipes = written  # only now, or the command would train the winner of an earlier run
     finally:  # a full disk must not cost the answer too
         if as_json:
             print(json.dumps(result.to_dict(), indent=2))
         else:
-            show(result, recipes.train(result))
+            show(result, recipes)
     for said in dict.fromkeys(each.facts.get("variety") for group in result.cohorts for each in group.runs):
         if said and diversity != 0:
             note(f"In these lists, as in those of the model that you train, {said}.")

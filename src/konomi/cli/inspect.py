@@ -25,7 +25,7 @@ def inspect(
     if len(data.paths) == 1 and is_model_file(data.paths[0]):
         model = opened(data.paths[0])
         return show_model(model.info, as_json, model.trained_at)
-    summary = summarize(data.load(), liked)
+    summary = summarize(data.load(tell_left_out=as_json), liked)  # the text lists those rows itself
     if as_json:
         print(json.dumps(summary, indent=2))
         return

@@ -1,6 +1,9 @@
 """Options that compare, study and train share."""
 
-from typing import Annotated
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -64,3 +67,39 @@ Out = Annotated[str, typer.Option(metavar="DIR", help="The folder for report.htm
 Force = Annotated[bool, typer.Option("--force", help="Replace --out even if konomi did not write it.")]
 ShowIds = Annotated[bool, typer.Option("--show-ids", help="Put user ids in the report and the per-user scores.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+
+
+class Asked(NamedTuple):
+    """The options that set up an experiment. `spread` puts them on a command."""
+
+    split: Split = "auto"
+    replay: Replay = False
+    validation: Validation = None
+    metric: Metric = None
+    liked: Liked = None
+    trials: Trials = None
+    budget: Budget = None
+    repeats: Repeats = None
+    seed: Seed = 0
+    threads: Threads = None
+    cluster: Cluster = None
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """For the library's function. `validation` is left for `Given`, which reads it as the log was read."""
+        return {name: value for name, value in self._asdict().items() if name != "validation"}
+
+
+def spread(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's keyword-only parameter, `asked: Asked`, by an option for each of its fields."""
+
+    @functools.wraps(command)
+    def run(data: Any, **given: Any) -> None:
+        asked = Asked(**{name: given.pop(name) for name in Asked._fields})
+        command(data, asked=asked, **given)
+
+    fields = [one.replace(kind=one.KEYWORD_ONLY) for one in inspect.signature(Asked).parameters.values()]
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    parameters = [each for one in own for each in (fields if one.name == "asked" else [one])]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run

@@ -30,10 +30,10 @@ class Source:
     paths: list[str]
     options: dict[str, Any]
 
-    def load(self) -> "Interactions":
+    def load(self, tell_left_out: bool = True) -> "Interactions":
         from konomi.io.load import load
 
-        return _told(load(self.paths, **self.options))
+        return _told(load(self.paths, **self.options), tell_left_out)
 
     def load_test(self, path: str, like: "Interactions") -> "Interactions":
         from konomi.io.load import load_test
@@ -78,9 +78,12 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _told(log: "Interactions") -> "Interactions":
+def _told(log: "Interactions", tell_left_out: bool = True) -> "Interactions":
     from konomi.data.summary import left_out_text
 
-    for line in (*log.notes, *(f"Left out {left_out_text(**asdict(out))}." for out in log.left_out)):
+    for line in log.notes:
         note(line)
+    if tell_left_out:
+        for out in log.left_out:
+            note(f"Left out {left_out_text(**asdict(out))}.")
     return log

@@ -8,6 +8,7 @@ import typer
 
 from konomi.cli.output import check_text
 from konomi.errors import KonomiError
+from konomi.io.addresses import without_password
 
 if TYPE_CHECKING:
     from konomi.recommender.rules import RuleOptions
@@ -57,8 +58,11 @@ class Typed(NamedTuple):
 
     @property
     def words(self) -> list[str]:
-        """Those of a command line that gives them again."""
-        given = [(name, value) for name, value in self._asdict().items() if value is not None]
+        """Those of a command line that gives them again. Passwords are left out, for the environment to give."""
+        shown = self._replace(
+            only=self.only and without_password(self.only), exclude=self.exclude and without_password(self.exclude)
+        )
+        given = [(name, value) for name, value in shown._asdict().items() if value is not None]
         pairs = [(name, each) for name, value in given for each in (value if isinstance(value, list) else [value])]
         return [word for name, each in pairs for word in (f"--{name.replace('_', '-')}", str(each))]
 

@@ -10,10 +10,11 @@ from rich.text import Text
 
 from konomi.evaluation.metrics import Metric
 from konomi.experiments.result import CohortResult, Result, Run
+from konomi.report.recipes import Recipes
 from konomi.text import count, printable, score, series
 
 
-def show(result: Result, train_command: str) -> None:
+def show(result: Result, recipes: Recipes) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
 
     def say(text: str, style: str = "", hanging: int = 0) -> None:
@@ -41,7 +42,9 @@ def show(result: Result, train_command: str) -> None:
         say(str(cohort.verdict), "bold")
     whose = f", the pick of cohort {result.deciding.name}," if len(result.cohorts) > 1 else ""
     console.print(printable(f"\nTo train {result.deciding.to_train}{whose} on everything:"), soft_wrap=True)
-    console.print(f"  {printable(train_command)}", soft_wrap=True)
+    console.print(f"  {printable(recipes.train(result))}", soft_wrap=True)
+    if caveat := recipes.caveat(result):
+        say(caveat, "dim")
 
 
 def _table(result: Result, cohort: CohortResult) -> Table:

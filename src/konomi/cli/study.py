@@ -24,24 +24,16 @@ _SAMPLES = "Repeats with other rows kept and other seeds. By default 5, or 3 abo
 
 
 @reads_data
+@options.spread
 def study(
     data: Source,
     vary: Annotated[list[str], typer.Option("--vary", metavar="AXIS", help=_VARY, show_default=False)],
     model: Annotated[list[str] | None, typer.Option("--model", metavar="SPEC", help=_MODELS)] = None,
     samples: Annotated[int | None, typer.Option(help=_SAMPLES)] = None,
-    split: options.Split = "auto",
-    replay: options.Replay = False,
-    validation: options.Validation = None,
+    *,
+    asked: options.Asked,
     test: options.Test = None,
     cohort: Annotated[str, typer.Option("--cohort", metavar="COHORT", help="all, random:N or active:N users.")] = "all",
-    metric: options.Metric = None,
-    liked: options.Liked = None,
-    trials: options.Trials = None,
-    budget: options.Budget = None,
-    repeats: options.Repeats = None,
-    seed: options.Seed = 0,
-    threads: options.Threads = None,
-    cluster: options.Cluster = None,
     out: options.Out = "konomi-results",
     show_ids: options.ShowIds = False,
     force: options.Force = False,
@@ -54,26 +46,9 @@ def study(
 
     if len(vary) > 1:
         raise KonomiError("A study varies one thing at a time. Give --vary once, and run another for each other axis.")
-    check_folder(out, force, [*data.paths, test, validation])
-    log, given = data.load(), Given.of(data, split, test, validation)
-    result = run(
-        log,
-        model,
-        vary=vary[0],
-        samples=samples,
-        split=split,
-        replay=replay,
-        cohort=cohort,
-        metric=metric or (),
-        liked=liked,
-        trials=trials,
-        budget=budget,
-        repeats=repeats,
-        seed=seed,
-        threads=threads,
-        cluster=cluster,
-        **given.load(data, log),
-    )
+    check_folder(out, force, [*data.paths, test, asked.validation])
+    log, given = data.load(), Given.of(data, asked, test)
+    result = run(log, model, vary=vary[0], samples=samples, cohort=cohort, **asked.keywords, **given.load(data, log))
     try:
         report = write_results(result, out, show_ids=show_ids, recipes=Recipes(data.arguments, *given), force=force)
     finally:  # a full disk must not cost the answer too

@@ -1,5 +1,7 @@
 """konomi train"""
 
+import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,10 +11,12 @@ from konomi.cli import options
 from konomi.cli.given import Given
 from konomi.cli.output import show_model
 from konomi.cli.reading import Source, reads_data
+from konomi.errors import KonomiError
 from konomi.progress import note
 
 
 @reads_data
+@options.spread
 def train(
     data: Source,
     out: Annotated[str, typer.Option(metavar="FILE", help="The model file to write, such as model.konomi.")],
@@ -20,20 +24,12 @@ def train(
         str,
         typer.Option(
             metavar="SPEC",
-            help="name (tuned), name:key=value,... (as given), or auto: the best of all that suit the log.",
+            help="name (tuned), name:key=value,... (as given), auto (the best of all that suit the log), or the path "
+            "of a comparison's results.json (its winner).",
         ),
     ] = "auto",
-    split: options.Split = "auto",
-    replay: options.Replay = False,
-    validation: options.Validation = None,
-    metric: options.Metric = None,
-    liked: options.Liked = None,
-    trials: options.Trials = None,
-    budget: options.Budget = None,
-    repeats: options.Repeats = None,
-    seed: options.Seed = 0,
-    threads: options.Threads = None,
-    cluster: options.Cluster = None,
+    *,
+    asked: options.Asked,
     if_better: Annotated[
         bool,
         typer.Option(
@@ -53,35 +49,29 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Fit a model on all of a log and write it to one file."""
-    inputs = [*data.paths, validation, data.options.get("items"), data.options.get("users")]
+    inputs = [*data.paths, asked.validation, data.options.get("items"), data.options.get("users")]
     files.check(out, "a model file", force=force, inputs=inputs)
 
     from konomi.experiments.guard import Kept
     from konomi.experiments.train import train as run
 
-    log, given = data.load(), Given.of(data, split, None, validation)._replace(test=None)
+    spec = _winner_in(model) if model.endswith(".json") else model
+    log, given = data.load(), Given.of(data, asked, None)._replace(test=None)
     try:
-        trained = run(
-            log,
-            model,
-            out=out,
-            if_better=if_better,
-            force=force,
-            split=split,
-            replay=replay,
-            metric=metric or (),
-            liked=liked,
-            trials=trials,
-            budget=budget,
-            repeats=repeats,
-            seed=seed,
-            threads=threads,
-            cluster=cluster,
-            **given.load(data, log),
-        )
+        trained = run(log, spec, out=out, if_better=if_better, force=force, **asked.keywords, **given.load(data, log))
     except Kept as error:
         note(f"konomi: {error}")
         raise typer.Exit(error.status) from None
     files.keep(inputs)
     show_model(trained.info, as_json, trained.trained_at)
     note(f"Wrote {out}. It holds every user's history, so guard it as you do the log.")
+
+
+def _winner_in(path: str) -> str:
+    """The winner's spec in a comparison's results.json."""
+    try:
+        return str(json.loads(Path(path).expanduser().read_bytes())["best"])
+    except OSError as error:
+        raise KonomiError(f"Cannot read --model {path}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise KonomiError(f"--model {path} names no winner. Give the results.json that konomi compare wrote.") from None

@@ -25,7 +25,7 @@ class Verdict:
     tied: tuple[str, ...] = ()  # cannot be told apart from the best
     cheaper: str | None = None
     to_train: str | None = None  # where the pick is an outside system, the best of ours
-    asides: tuple[str, ...] = ()  # who leads on new items alone, and on reorders alone
+    asides: tuple[str, ...] = ()  # who leads on new items alone, and on repeats alone
 
     def __str__(self) -> str:
         return " ".join(self.sentences + self.asides)

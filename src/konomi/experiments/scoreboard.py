@@ -98,7 +98,7 @@ class Scoreboard:
         return replace(found, asides=tuple(self._leaders_by_view(main, baseline)))
 
     def _leaders_by_view(self, main: Scores, baseline: str) -> Iterator[str]:
-        """Who leads on new items and on reorders, where those were scored apart."""
+        """Who leads on new items and on repeats, where those were scored apart."""
         for view in VIEWS:
             seen = self._view(view)
             is_main = all(np.array_equal(seen[name].sums, main[name].sums) for name in seen)
@@ -107,7 +107,7 @@ class Scoreboard:
                 top, base = (text.score(each, values.max()) for each in (values.max(), values[names.index(baseline)]))
                 leader = names[int(values.argmax())]
                 beside = "" if leader == baseline else f"; {baseline} {base}"
-                which = "items new to the user" if view == "new items" else view
+                which = "items new to the user" if view == "new items" else "repeats"
                 yield f"On {which} alone, {leader} scores highest ({top}{beside})."
 
     def _scores(self, metric: Metric) -> Scores:

@@ -22,7 +22,7 @@ MEANINGS = {
     "recall": "the share of a user's liked test items that are in the list",
     "precision": "the share of the list that the user went on to like",
     "map": "precision at each liked item in the list, averaged; 1 is a perfect list",
-    "hit": "the share of users whose list holds a liked item",
+    "hit": "the share of lists that hold a liked item",
     "mrr": "one over the rank of the first liked item",
     "novelty": "how little known the listed items are, in bits",
     "diversity": "how unlike one another the listed items are, from 0 to 1",

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from konomi.io.addresses import without_password
+from konomi.models.blend import Blend
+from konomi.models.tree_blend import TreeBlend
 
 if TYPE_CHECKING:
     from konomi.experiments.result import Result
@@ -19,24 +21,42 @@ class Recipes:
     data: Sequence[str] | None = None  # the words that named the log on the command line
     test: str | None = None  # and the test set
     validation: str | None = None
-    rules: Sequence[str] = ()  # the words that gave them
+    rules: Sequence[str] = ()  # the words that gave the rules for lists
+    figures: str | None = None  # the path of the results.json that was written
 
     def train(self, result: "Result") -> str:
         """The command for the winner, with whatever the comparison settled. Given test rows train too."""
-        settings, cohort = result.settings, result.deciding
-        options: dict[str, Any] = {"model": str(result.best)}
-        if result.best.model.name == "blend":  # its trees are in no spec, so they are learned afresh, for this question
-            options |= {"split": str(cohort.question), "replay": cohort.question.replay, "metric": str(result.metric)}
-            if not settings["models"]:  # and so are its members, whose specs are long
-                options |= {"model": "blend", "trials": settings["trials"]}
-        options |= {"liked": settings["liked"], "repeats": _repeats(result), "seed": settings["seed"] or None}
+        settings, best = result.settings, result.best
+        settled = {"liked": settings["liked"], "repeats": _repeats(result), "seed": settings["seed"] or None}
         if self.data is not None:
             given = [without_password(path) for path in (self.validation, self.test) if path]
-            return self._shell("train", options | {"out": "model.konomi"}, given)
-        spec = repr(options.pop("model"))
+            return self._shell("train", self._winner(result) | settled | {"out": "model.konomi"}, given)
         logs = ["data", *reversed(_given_logs(result))]
         data = f"[{', '.join(logs)}]" if logs[1:] else "data"
-        return f"model = {_python('train', [data, spec if result.best.ours else 'result.best'], options)}"
+        spec = repr(str(best)) if best.ours and not isinstance(best.model, Blend) else "result.best"
+        return f"model = {_python('train', [data, spec], settled)}"
+
+    def caveat(self, result: "Result") -> str | None:
+        """How the model that `train` gives differs from the one that was measured, if it does."""
+        if self.data is None or not isinstance(result.best.model, TreeBlend):
+            return None
+        again = "learns the trees again" if result.settings["models"] else "tunes the members and blends them again"
+        return (
+            f"This {again}, so the model may differ a little from the one measured. To keep that one's settings and "
+            "trees, compare in Python and call konomi.train(data, result.best)."
+        )
+
+    def _winner(self, result: "Result") -> dict[str, Any]:
+        """The options that name the winner. A blend's spec would fill the screen, so it is read from the figures."""
+        best, settings, question = result.best, result.settings, result.deciding.question
+        if not isinstance(best.model, Blend):
+            return {"model": str(best)}
+        options: dict[str, Any] = {"model": self.figures or str(best)}
+        if isinstance(best.model, TreeBlend):  # no spec holds trees, so they are learned again, for the same question
+            options |= {"split": str(question), "replay": question.replay, "metric": str(result.metric)}
+            if not settings["models"]:
+                options |= {"model": "blend", "trials": settings["trials"], "budget": settings["budget"]}
+        return options
 
     def repeat(self, verb: str, result: "Result | Study") -> str:
         hidden = "versions", "specs", "rules", "validation"
