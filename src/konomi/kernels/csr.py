@@ -21,6 +21,10 @@ class Csr(NamedTuple):
         return cls(indptr, plain(indices, np.int32), plain(data, np.float32), int(width))
 
     @classmethod
+    def from_row(cls, indices: np.ndarray, data: np.ndarray, width: int) -> "Csr":
+        return cls.of(np.array([len(indices)]), indices, data, width)
+
+    @classmethod
     def empty(cls, rows: int) -> "Csr":
         return cls(np.zeros(rows + 1, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32), 0)
 

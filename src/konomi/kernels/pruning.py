@@ -15,7 +15,8 @@ STRIP = 4 * LANES  # vectors that are multiplied side by side
 
 def strips(vectors: np.ndarray) -> np.ndarray:
     """Each run of STRIP vectors transposed, one below the other. The last is filled up with zeros."""
-    filled = np.pad(vectors, ((0, -len(vectors) % STRIP), (0, 0)))
+    filled = np.zeros((len(vectors) + -len(vectors) % STRIP, vectors.shape[1]), np.float32)
+    filled[: len(vectors)] = vectors
     return padded(filled.reshape(-1, STRIP, vectors.shape[1]).transpose(0, 2, 1).reshape(-1, STRIP))
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from konomi.kernels import products
+from konomi.kernels import candidates, products
 from konomi.kernels.csr import Csr
 from konomi.models import Queries, Training
 
@@ -15,6 +15,7 @@ _DOUBT = 10  # baskets without any other item, added to each item's own
 _SHARPNESS = 4  # the power mean over a cart's items: one strong link beats many weak ones
 _POPULARITY = 0.2  # the power of an item's baskets that its score is divided by
 _ANYWAY = 0.5  # of its share of all baskets is taken off an item's chance, or staples would lead every list
+_UNIT = 1e6  # chances are counted in millionths, so that their powers stay within float32
 _HAD_BEFORE = 1.6  # the factor for an item that the user has had
 
 
@@ -52,17 +53,16 @@ class Baskets(NamedTuple):
         scores = (shared.data - both / (self.total + 1)) / (np.sqrt(both) + _DOUBT)
         return shared.holding(scores).where(scores > 0)
 
-    def with_cart(self, items: np.ndarray) -> np.ndarray:
-        """Per item: its chance of being in a basket with each of these, summed so that the highest counts most."""
-        sums = np.zeros(self.contents.width)
+    def with_cart(self, items: np.ndarray) -> Csr:
+        """One row: an item's chances of sharing a basket with each of these, summed so that the highest counts most."""
+        sums = Csr.empty(1)._replace(width=self.contents.width)
         for start in range(0, len(items), 32):  # each may reach the whole catalogue
             shared = self._shared(some := items[start : start + 32])
             chances = shared.data / (self.totals[some] + _DOUBT)[shared.rows]
             chances = np.maximum(chances - _ANYWAY * self.totals[shared.indices] / self.total, 0.01 * chances)
-            sums += shared.column_sums(chances**_SHARPNESS)
-        met = np.flatnonzero(sums)
-        sums[met] = sums[met] ** (1 / _SHARPNESS) / (self.totals[met] + _DOUBT) ** _POPULARITY
-        return sums.astype(np.float32)
+            terms = Csr.stack([sums, shared.holding((_UNIT * chances) ** _SHARPNESS)])
+            sums = products.times_sparse(Csr.from_row(np.arange(terms.height), np.ones(terms.height), 0), terms)
+        return sums.holding(sums.data ** (1 / _SHARPNESS) / _UNIT / (self.totals[sums.indices] + _DOUBT) ** _POPULARITY)
 
     def chances(self, given: np.ndarray, items: np.ndarray) -> np.ndarray:
         """given x items: the chance that a basket with the one holds the other."""
@@ -77,8 +77,7 @@ class Baskets(NamedTuple):
         return products.times_sparse(self.holders.take(items), self.contents)
 
 
-def for_users(chart: np.ndarray, block: Queries, liked: float) -> np.ndarray:
+def for_users(chart: Csr, block: Queries, liked: float) -> Csr:
     """queries x items. However long a history is, it only favours what that user has had, so the cart still leads."""
-    scores, had = np.tile(chart, (len(block), 1)), block.matrix.where(block.matrix.data >= np.float32(liked))
-    scores[had.rows, had.indices] *= _HAD_BEFORE
-    return scores
+    scores, had = chart.take(np.zeros(len(block), np.int32)), block.matrix.where(block.matrix.data >= np.float32(liked))
+    return scores.holding(scores.data * np.where(candidates.gather(had.holding(1), scores) > 0, _HAD_BEFORE, 1))

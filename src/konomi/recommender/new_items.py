@@ -69,9 +69,11 @@ class NewItems:
         known items is built afresh when it is next needed.
         """
         rows = np.union1d(changed, np.arange(len(self._catalog.ids), len(catalog.ids))).astype(np.intp)
-        if not self._linker.reads(catalog):  # it has gained a column, which may be all that there is to go by
-            return NewItems(self._trained, catalog)
-        linker = self._linker if self._linker.holds_for(catalog, changed) else _Linker(self._trained, catalog)
+        linker = self._linker
+        if not linker.reads(catalog):  # it has gained a column, which may say more than all the others
+            linker, rows = _Linker(self._trained, catalog), np.union1d(rows, self.rows)
+        elif not linker.holds_for(catalog, changed):
+            linker = _Linker(self._trained, catalog)
         updated = NewItems(self._trained, catalog, self._with(self.links, linker, catalog, rows))
         updated._linker = linker
         return updated
@@ -208,8 +210,10 @@ def _worded(catalog: Catalog) -> list[pl.Series]:
     return [each for each in columns if each is not None and not (each.dtype.is_numeric() or each.dtype.is_temporal())]
 
 
-def _schema(catalog: Catalog) -> tuple[bool, pl.Schema | None]:
-    return catalog.names is None, None if catalog.attributes is None else catalog.attributes.schema
+def _schema(catalog: Catalog) -> tuple[bool, dict[str, object]]:
+    """Numbers are read alike whatever their type."""
+    types = {} if catalog.attributes is None else catalog.attributes.schema
+    return catalog.names is None, {name: each.is_numeric() or each for name, each in types.items()}
 
 
 def _check(links: Links, n_trained: int, n_items: int) -> None:

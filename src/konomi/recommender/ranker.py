@@ -226,17 +226,17 @@ class Ranker:
         items[rows] = self._best(visits, items.shape[1], allowed, barred).columns
         return items
 
-    def _cart_chart(self, cart: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        """Per item: how well it goes with the cart, by the baskets or else by the model. NaN where neither says."""
-        chart = np.zeros(len(allowed), np.float32)
-        chart[: self.trained_items] = self.baskets.with_cart(np.unique(self.stand_ins(cart).indices))
+    def _cart_chart(self, cart: np.ndarray, allowed: np.ndarray) -> Csr:
+        """One row: how well items go with the cart, by the baskets or else by the model."""
+        chart = self.baskets.with_cart(np.unique(self.stand_ins(cart).indices))
+        items, scores = chart.indices, chart.data
         if self.scorer.personal:
-            visit = latest_visit.of_items(self.fetch_rows(), cart, len(allowed))
-            rest = self._best(visit, _CART_FILL, allowed & (chart == 0), Csr.empty(1))
-            least = chart[chart > 0].min(initial=1)
-            chart[rest.columns[0, : rest.lengths[0]]] = least / np.arange(2, rest.lengths[0] + 2)
-        chart[chart == 0] = np.nan
-        return chart
+            visit, others = latest_visit.of_items(self.fetch_rows(), cart, len(allowed)), allowed.copy()
+            others[items] = False
+            rest = self._best(visit, _CART_FILL, others, Csr.empty(1)).sparse(len(allowed)).indices
+            below = scores.min(initial=1) / np.arange(2, len(rest) + 2)
+            items, scores = np.append(items, rest), np.append(scores, below)
+        return Csr.from_row(items, scores, len(allowed))
 
     def _best(self, block: Queries, k: int, allowed: np.ndarray, banned: Csr) -> Top:
         return topk.choose(self._scores(block, k, allowed, banned), k, banned, allowed, self.ties)

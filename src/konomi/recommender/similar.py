@@ -39,7 +39,7 @@ def nearest(ranker: Ranker, catalog: Catalog, matrix: Csr, item: int, k: int, by
         if catalog.words is not None:
             yield cosines.by_rows(catalog.words, items), everything
 
-    itself = Csr.of(np.ones(1, int), items, np.ones(1), 0)
+    itself = Csr.from_row(items, np.ones(1), 0)
     # New items are put into a row of the model's even if it is empty, so they do not count as an answer.
     others = (ranker.counts > 0) | ranker.described | (by == "attributes")
     others[item] = False
@@ -51,5 +51,5 @@ def nearest(ranker: Ranker, catalog: Catalog, matrix: Csr, item: int, k: int, by
 
 def _has_any(scores: Scores, items: np.ndarray) -> bool:
     """Whether one row of scores says anything of the items that this mask marks."""
-    values = scores.data[items[scores.indices]] if isinstance(scores, Csr) else scores.ravel()[items]
-    return bool(np.nan_to_num(values).any())
+    values, wanted = (scores.data, items[scores.indices]) if isinstance(scores, Csr) else (scores.ravel(), items)
+    return bool(((np.abs(values) > 0) & wanted).any())

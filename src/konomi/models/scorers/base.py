@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -87,12 +88,17 @@ class Scorer(ABC):
 
     def similar(self, items: np.ndarray) -> Scores | None:
         """These items x all items: how alike the model holds them to be, if it has a view."""
-        vectors = self.vectors()
-        if vectors is None:
+        if (vectors := self.vectors()) is None:
             return None
+        return (vectors[items] / self._norms[items, None]) @ vectors.T / self._norms
+
+    @cached_property
+    def _norms(self) -> np.ndarray:
+        """The length of each of `vectors`, or NaN for 0."""
+        vectors = self.vectors()
+        assert vectors is not None
         norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        norms[norms == 0] = np.nan
-        return (vectors[items] / norms[items, None]) @ vectors.T / norms
+        return np.where(norms > 0, norms, np.nan)
 
     def alike(self, items: np.ndarray, others: np.ndarray) -> np.ndarray | None:
         """`similar` at the columns `others` alone, with 0 where there is nothing to say."""

@@ -1,6 +1,7 @@
 """Finding the best items of a wide catalogue without scoring them all. Nothing here is saved: it is quick to derive."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -51,14 +52,19 @@ class VectorIndex:
         reaches = (1 + _ROUNDING) * np.sqrt(np.square(queries * self.spread, dtype=np.float64).sum(axis=1))
         top, ties = Top.empty(len(queries), k), scratch.counting(len(self.vectors))
         bars, dots = np.full(len(queries), topk.LOWEST), np.empty((1, LANES), np.float32)
-        for start in range(0, len(self.order), _SEGMENT):
-            if not len(rows):
-                break
-            segment = self._segment(start, allowed)
+        for segment in self._segments(allowed):
             n_open = pruning.scan(queries, offsets, reaches, *segment, allowed, banned, ties, rows, bars, dots, top)
-            rows = rows[:n_open]
+            if not len(rows := rows[:n_open]):
+                break
         pruning.settle_all(top, ties)
         return top
+
+    def _segments(self, allowed: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        if np.count_nonzero(allowed) > _SEGMENT // _NARROW:
+            yield from (self._segment(start, allowed) for start in range(0, len(self.order), _SEGMENT))
+        else:  # so few pass that they are all multiplied, as if each were the longest
+            items = np.flatnonzero(allowed).astype(np.int32)
+            yield pruning.strips(self.vectors[items]), items, np.full(len(items), self.lengths[0])
 
     def _segment(self, start: int, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Its packed vectors, its items and their lengths."""
