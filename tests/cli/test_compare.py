@@ -59,6 +59,12 @@ def test_figures_without_a_winner_train_nothing(konomi, content, words):
     assert status == 2 and words in err
 
 
+def test_the_encoding_holds_for_a_file_of_lists(konomi):
+    Path("today.csv").write_text("user_id,item_id\n" + "".join(f"{user},5\n" for user in range(1200)), "utf-16")
+    status, out, _ = konomi(*QUICK, "--model", "ease", "--model", "lists:file=today.csv", "--encoding", "utf-16")
+    assert status == 0 and "lists:file=today.csv" in out
+
+
 def test_json_is_all_that_standard_output_holds(konomi):
     status, out, err = konomi(*QUICK, "--model", "mf", "--metric", "rmse", "--split", "last:5", "--json")
     result = json.loads(out, parse_constant=pytest.fail)

@@ -162,7 +162,7 @@ def test_a_study_cannot_retrain_an_outside_system():
 
 def test_the_password_of_a_database_of_lists_is_in_no_result(monkeypatch):
     opened = []
-    monkeypatch.setattr("konomi.experiments.outside.read_lists", lambda at: opened.append(at) or own_lists())
+    monkeypatch.setattr("konomi.experiments.outside.read_lists", lambda at, **_: opened.append(at) or own_lists())
     result = compared("lists:file=postgresql://me:secret@localhost/shop")
     assert opened == ["postgresql://me:secret@localhost/shop"]
     assert "lists:file=postgresql://me@localhost/shop" in result.verdict

@@ -55,3 +55,14 @@ def test_items_keep_their_dates_and_descriptions(saved):
     assert (ids.to_list(), names.to_list()) == (["7"], ["Mug"])
     assert attributes.rows() == [("Blue | big", date(2020, 1, 31))]
     assert read_items(pl.DataFrame({"item_id": [1]}))[1:] == (None, None)
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#VALUE!", "inf", "$"])
+def test_a_failed_formula_among_a_few_numbers_is_a_blank(saved, cell):
+    attributes = read_items(saved(f"item,price\na,4.5\nb,{cell}\nc,12\n"))[2]
+    assert attributes["price"].to_list() == [4.5, None, 12]
+
+
+def test_lists_with_unknown_columns_are_not_told_to_use_the_logs_options(saved):
+    with pytest.raises(KonomiError, match="Call them user_id and item_id"):
+        read_lists(saved("acct,thing,score\nu1,B2,2\n"))

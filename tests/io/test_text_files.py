@@ -80,7 +80,7 @@ def test_any_usual_form_reads_as_the_clean_file(read, rows, form):
         (CLEAN + BODY * 50 + "1,2,3,4,5,6\n", "line 155.*more fields"),
         (CLEAN.replace("007", '"007'), "line 3.*quote"),
         ('user,item,rating,note\n1,2,3,"two\nlines"\n\n1,3,x,\n', "line 5: 'x'"),
-        ("a,b,c\n1,2,3\n", "no user column; found a, b, c. Name it with --user-column"),
+        ("a,b,c\n1,2,3\n", "no user column; found a, b, c. Call it user_id, or name it with --user-column"),
         ("user_id,customer_id,item\n1,2,3\n", "user_id and customer_id could each.*--user-column"),
         ("user,item,rating,quantity\n1,2,3,4\n", "--rating-column"),
         ("user,item,Note\n1,2,3\n1,3,5\n2,3,5\n", "--rating-column Note"),

@@ -47,11 +47,14 @@ def compare(
     check_folder(out, force, [*data.paths, test, asked.validation, *typed.files])
     log, given = data.load(), Given.of(data, asked, test)
     catalog = Catalog.of(log)
-    ruled = typed.read(data.options.get("encoding"), catalog.has)
+    encoding = data.options.get("encoding")
+    ruled = typed.read(encoding, catalog.has)
     checked, skipped = Rules.of(catalog, ruled)
     for remark in [*catalog.on_skipped(skipped, "filters"), *checked.remarks]:
         note(remark)
-    result = run(log, model, cohorts=cohort or ["all"], **ruled, **asked.keywords, **given.load(data, log))
+    result = run(
+        log, model, cohorts=cohort or ["all"], encoding=encoding, **ruled, **asked.keywords, **given.load(data, log)
+    )
     recipes = Recipes(data.arguments, *given, typed.words)
     try:
         written = replace(recipes, figures=os.path.join(out, FIGURES))

@@ -81,7 +81,7 @@ def show_model(info: dict[str, Any], as_json: bool, trained_at: str | None) -> N
     }
     if info["model"] == "blend":  # its spec would fill the screen with weights
         members = re.findall(r"(?:members=\[|\|)([a-z][\w-]*)", info["spec"])
-        shown["spec"] = f"{', '.join(members)}; --json gives their settings and weights"
+        shown["spec"] = f"{', '.join(dict.fromkeys(members))}; --json gives their settings and weights"
     if "scale" in shown:
         shown["scale"] = " to ".join(map(_words, shown["scale"]))
     show_facts([(key.replace("_", " ").capitalize(), _words(value)) for key, value in shown.items()])

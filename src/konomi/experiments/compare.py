@@ -51,6 +51,7 @@ def compare(
     *,
     test: Any = None,
     cohorts: Iterable[str] = ("all",),
+    encoding: str | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Tune each model on the training rows, rank the whole catalogue for every test user, and give a verdict.
@@ -66,6 +67,7 @@ def compare(
         test: A second log to test on, instead of a split.
         validation: A log to tune on, instead of a cut of the training rows.
         cohorts: Each of "all", "random:N" or "active:N": the users who are both trained on and tested.
+        encoding: Of the files that "lists:file=" names. By default UTF-8.
         metric: One or several, of which the first decides: ndcg, recall, precision, map, hit, mrr or novelty with
             "@k", or rmse or mae. By default "ndcg@10".
         liked: The lowest rating that counts as liked. By default, the top quarter of the scale.
@@ -78,11 +80,11 @@ def compare(
         threads: A cap on the cores to use.
         cluster: "tcp://host:8786", "local:N" or a Dask `Client`, to run the jobs there.
     """
-    asked = Config.of(data, options, test, ["test", "cohorts", *RuleOptions.__optional_keys__])
+    asked = Config.of(data, options, test, ["test", "cohorts", "encoding", *RuleOptions.__optional_keys__])
     chosen = list(dict.fromkeys(Cohort.parse(each) for each in listed(cohorts) or ["all"]))
     given = config.as_list(models)
     candidates = [Candidate.of(each) for each in given if not outside.is_outside(each)]
-    systems = outside.opened([each for each in given if outside.is_outside(each)], asked.threads)
+    systems = outside.opened([each for each in given if outside.is_outside(each)], asked.threads, encoding)
     experiment = Experiment.of(data, asked)
     measures = Measures(asked.metrics, _rules(options, experiment))
     groups = [_group(experiment, cohort, candidates, systems) for cohort in chosen]

@@ -20,7 +20,7 @@ def is_outside(given: Any) -> bool:
     return isinstance(given, Recommender) or (isinstance(given, str) and bool(_SPEC.fullmatch(given)))
 
 
-def opened(given: list[Any], threads: int) -> dict[str, Outside]:
+def opened(given: list[Any], threads: int, encoding: str | None) -> dict[str, Outside]:
     """Each system by its label, which is its spec without any password."""
     systems: dict[str, Outside] = {}
     for each in given:
@@ -36,7 +36,7 @@ def opened(given: list[Any], threads: int) -> dict[str, Outside]:
         path = path.strip()
         label = each.strip().removesuffix(path) + without_password(path)
         if kind == "lists":
-            systems[label] = GivenLists(read_lists(os.path.expanduser(path)))
+            systems[label] = GivenLists(read_lists(os.path.expanduser(path), encoding=encoding))
         else:
             systems[label] = Trained.of(load_model(os.path.expanduser(path)), threads)
     return systems

@@ -77,7 +77,8 @@ def find_roles(
             gridlike = numeric > 4 and names.known(table.columns) < 2
             grid = ", or add --wide users or --wide items if it is a grid of ratings" if gridlike else ""
             raise MissingColumn(
-                f"{table.name} has no {role} column; found {table.listing()}. Name it with --{role}-column{grid}."
+                f"{table.name} has no {role} column; found {table.listing()}. "
+                f"Call it {role}_id, or name it with --{role}-column{grid}."
             )
     if found.get("user") == found["item"]:
         raise KonomiError(f"--user-column and --item-column both name {found['user']}. They must differ.")

@@ -11,7 +11,7 @@ from konomi.errors import KonomiError
 from konomi.io import cells, names
 from konomi.io.attributes import item_columns
 from konomi.io.blanks import with_blanks
-from konomi.io.columns import find_roles, given, in_file_order
+from konomi.io.columns import MissingColumn, find_roles, given, in_file_order
 from konomi.io.nested import one_row_each
 from konomi.io.options import Reading
 from konomi.io.rows import read_event_kinds, read_order, read_times, read_values
@@ -95,7 +95,12 @@ def read_lists(source: Any, **options: Any) -> pl.DataFrame:
     """
     reading = Reading.of(options)
     table = one_row_each(open_table(source, reading), reading)
-    roles = find_roles(table, reading, ("user", "item", "session"))
+    try:
+        roles = find_roles(table, reading, ("user", "item", "session"))
+    except MissingColumn:  # its advice is an option, which would apply to the log
+        raise KonomiError(
+            f"{table.name} needs a user and an item column; found {table.listing()}. Call them user_id and item_id."
+        ) from None
     lists = pl.DataFrame({f"{side}_id": table.id_column(roles[side]) for side in ("user", "item")})
     for side in ("user", "item"):
         if (blank := lists[f"{side}_id"].is_null()).any():

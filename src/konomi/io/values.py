@@ -15,6 +15,8 @@ from konomi.io.times import microseconds
 
 _SEVERAL = {"genre", "genres", "tags", "categories", "keywords"}
 _DATE = r"^\w+[-/. ]+\w+[-/., ]+[0-9]{2,4}([ T][0-9]+:|$)"
+# What is left of a unit alone, and what a formula gives when it fails.
+_NO_NUMBER = r"(?i)^(|[+-]?inf(inity)?|#(DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!))$"
 _DECLARED = re.compile(r"(.+):(token|float|token_seq|float_seq)")  # as RecBole heads its columns
 
 
@@ -49,6 +51,7 @@ def typed(column: pl.Series, where: Where, decimal: str | None) -> pl.Series | N
             return _dated(microseconds(filled).alias(column.name))
     if not is_code and not filled.str.contains(r"^0[0-9]").any():
         bare = filled.str.strip_chars("$€£¥円% ")
+        bare = bare.set(bare.str.contains(_NO_NUMBER).fill_null(False), None)
         numeric = cells.spells_number(bare).fill_null(False)
         # A few words among many numbers, such as `unknown`, are blanks. Among a few sizes, XL is one more.
         if numeric.sum() >= (0.9 if bare.n_unique() > 20 else 1) * bare.count() > 0:
