@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from shipped import every_model, trained
 
+import konomi
 from konomi.io.store import user_hash
 from konomi.kernels.csr import Csr
 from konomi.recommender.incoming import microseconds
@@ -111,3 +112,28 @@ def test_an_event_that_a_later_model_refuses_is_passed_over():
     events = stored([("new", "3", 99.0, None), ("new", "4", 5.0, None)])
     answers = Overlay(Answers(model, {}), "store").answers(NO_CHANGES, ["new"], events)
     same(answers.for_user("new", 10)["items"], model.recommend(history={4: 5}))
+
+
+@pytest.mark.parametrize("times", [["2024-03-01 19:00", "2024-03-05 19:00"], ["2024-03-01", "2024-03-05"], None])
+def test_a_purchase_that_the_model_has_from_the_orders_alone_counts_once(times):
+    orders = {"user": [1, 2], "item": ["a", "b"]} | ({"time": times} if times else {})
+    overlay = Overlay(Answers(konomi.train(konomi.load(orders), "popular"), {}), "store")
+    bought = Event("1", "a", None, "purchase", microseconds(datetime(2024, 3, 1, 10)), dated=False)
+
+    def totals(*events):
+        answers = overlay.answers(NO_CHANGES, ["2", "1", "new"], events)
+        return [answers.history(schemas.HistoryQuery(user=user))["total"] for user in ("1", "2", "new")]
+
+    assert totals(bought) == [1, 1, 0]
+    assert totals(bought, bought._replace(user_id="2"), bought._replace(user_id="new")) == [1, 2, 1]
+    for other in (bought, bought._replace(event="view"), bought._replace(item_id="b")):
+        assert totals(bought, other) == [2, 1, 0]
+    assert totals(bought._replace(event="view")) == totals(bought._replace(timestamp=2**62 // 1000)) == [2, 1, 0]
+
+
+def test_after_training_on_the_store_only_an_event_sent_late_is_taken_for_a_row():
+    orders = {"user": [1, 2], "item": ["a", "b"], "time": ["2024-03-01 19:00", "2024-03-01 20:00"]}
+    overlay = Overlay(Answers(konomi.train(konomi.load(orders), "popular"), {"stores": {"store": 5}}), "store")
+    for hour, total in [(10, 1), (21, 2)]:
+        bought = Event("1", "a", None, None, microseconds(datetime(2024, 3, 1, hour)))
+        assert overlay.answers(NO_CHANGES, ["1"], [bought]).history(schemas.HistoryQuery(user="1"))["total"] == total

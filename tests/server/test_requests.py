@@ -81,10 +81,18 @@ def test_every_rule_has_the_librarys_name_and_effect(server, options):
 def test_a_cart_needs_no_user_and_reorders_say_when_they_are_due(server):
     model = trained("ease")
     same(server.http.post("/recommend", json={"cart": [3]}).json()["items"], model.recommend(cart=[3]))
+    same(server.http.get("/recommend?cart=3&cart=4").json()["items"], model.recommend(cart=[3, 4]))
     same(server.http.get("/recommend?user=2&cart=3&cart=4").json()["items"], model.recommend(2, cart=[3, 4]))
     reorders = server.http.get("/recommend?user=2&repeats=only").json()["items"]
     assert [item["item_id"] for item in reorders] == model.recommend(2, repeats="only")["item_id"].to_list()
     assert "due" in reorders[0]
+
+
+def test_a_list_for_nobody_is_a_strangers(server):
+    for response in (server.http.get("/recommend"), server.http.post("/recommend", json={})):
+        same(response.json()["items"], trained("ease").recommend(history=[]))
+    parameters = server.http.get("/openapi.json").json()["paths"]["/recommend"]["get"]["parameters"]
+    assert [each["required"] for each in parameters if each["name"] == "user"] == [False]
 
 
 def test_a_batch_takes_many_users_events(server):
@@ -152,13 +160,12 @@ def test_unknown_items_are_named_in_the_answer(server):
 @pytest.mark.parametrize(
     ("path", "body", "status", "words"),
     [
-        ("/recommend", None, 422, "user: Field required"),
+        ("/recommend?usr=1", None, 422, "usr: "),
         ("/recommend?user=1&k=0", None, 422, "k: "),
         ("/recommend?user=1&k=1001", None, 422, "1000"),
         ("/recommend?user=1&exclude=3", None, 422, "exclude: "),
         ("/recommend?user=1&k=101&explain=true", None, 422, "100 at most"),
         ("/similar?item=nothing", None, 404, "knows no item"),
-        ("/recommend", {}, 422, "a user, a history or both"),
         ("/recommend", {"user": 1.5}, 422, "user: "),
         ("/recommend", {"user": "x" * 1001}, 422, "1000 characters"),
         ("/recommend", {"user": 1, "exlude": [2]}, 422, "exlude: "),

@@ -59,6 +59,11 @@ def test_a_batch_that_fails_midway_leaves_nothing_and_names_no_one(store):
     assert store.add_events([[event("secret", "1")]]) == [1]
 
 
+def test_asking_for_an_id_that_cannot_be_stored_is_no_outage(store):
+    store.add_events([[event("a", "1")]])
+    assert (items_of(store, "a\0"), items_of(store, "a\0", "a")) == ([], ["1"])
+
+
 def test_text_comes_back_as_it_was(store):
     odd = [Event(text, text, 4.5, text, -5) for text in ["007", "\\N", "a\tb\nc\\", "'; --", "好み😀" * 150]]
     store.add_events([odd])
@@ -157,6 +162,8 @@ def test_no_message_holds_a_password(postgres):  # noqa: F811
         f"postgresql://konomi@{place}?password=hunter2",
         f"postgresql://konomi:a@hunter2@{place}",
         f"mysql://konomi:hunter2@{place}",
+        f"jdbc:postgresql://konomi:hunter2@{place}",
+        f"postgresql:/konomi:hunter2@{place}",
     ]:
         with pytest.raises(KonomiError) as caught:
             Store(address)

@@ -107,7 +107,7 @@ def _listed(source: Any) -> list[Any]:
 def _load(
     source: Any, reading: Reading, items: Any = None, users: Any = None, like: Interactions | None = None
 ) -> Interactions:
-    sources, stores = split_stores([_fetched(one) for one in _listed(source)], reading)
+    sources, stores, unread = split_stores([_fetched(one) for one in _listed(source)], reading)
     dropped, rows = _dropped_items(reading), None
     layout: dict[str, Any] = {}
     if len(sources) == 1 and isinstance(log := sources[0], Interactions) and not stores:
@@ -125,6 +125,7 @@ def _load(
         elif len(sources) == 1:
             layout = layout_of(sources[0])
         rows = all_rows(sources, stores, reading, like)
+        rows.notes += unread
         for part in ("validation", "test"):
             if part in layout:
                 rows.notes.append(f"{layout[part].name} is its {part} set, not read into the log.")

@@ -1,14 +1,7 @@
 """The store of `konomi serve --store`, as DATA to train on. `konomi.server.store` writes it.
 
-How `load` uses this, for an SQLite file or a PostgreSQL address that is given without `--table` or `--query`:
-
-1. It is a store if `is_store(names of its tables)`. Then call `read_store` with a function that runs one SELECT.
-2. `events` is one more source of rows, perhaps empty. Its column names are fixed, so options that name or parse the
-   columns of the other DATA do not apply to it, and nothing in it is to be guessed.
-3. Rows of every other source, and of the `users` table, are left out and counted where `is_deleted(user ids)`. `events`
-   is not filtered: it holds only what a deleted user has done since.
-4. `items` adds to the item table. Where both give a value, the store's is newer; a null changes nothing.
-5. `Interactions.stores` gets `{id: sequence}`. The model keeps it, and the server adds only the events after it.
+`konomi.io.stored` joins what is read here to the other DATA. The model keeps the store's id and the sequence that was
+read, and the server adds only the events after it.
 """
 
 import hashlib

@@ -2,62 +2,88 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
+from konomi.data.events import fingerprints
 from konomi.data.extremes import usual_scale
 from konomi.data.ids import index, positions
 from konomi.data.interactions import Interactions, usual_liked
-from konomi.data.times import STEP
+from konomi.data.times import NO_TIME, STEP
 from konomi.errors import KonomiError
 from konomi.io.attributes import with_catalogue
 from konomi.io.cells import row_number
 from konomi.io.events import UNNAMED, is_dislike, is_return
 from konomi.io.kinds import kind_of
 from konomi.io.options import Reading
+from konomi.io.overlap import RETURN, among_rows, common_kind
 from konomi.io.rows import Rows, joined
 from konomi.io.sources.base import pick
 from konomi.io.sources.databases import connected, is_database
 from konomi.io.sources.query import is_queried
 from konomi.io.spellings import fitted
-from konomi.io.store import Stored, is_store, read_store
+from konomi.io.store import EVENTS, Stored, is_store, read_store
 from konomi.io.tables import read_items
 from konomi.text import count, series
 
 
-def split_stores(sources: list[Any], reading: Reading) -> tuple[list[Any], dict[str, Stored]]:
-    """The sources that are not stores, and the stores by name. A query or table needs one source to be about."""
-    found = [is_database(source) and _is_store(source) for source in sources]
-    others = [source for source, stored in zip(sources, found, strict=True) if not stored]
-    if any(found) and (reading.query or reading.table) and not any(_takes_query(one, reading) for one in others):
-        found[found.index(True)] = False  # the shop's own database holds the store too
-    stores: dict[str, Stored] = {}
-    for source in (source for source, stored in zip(sources, found, strict=True) if stored):
-        with connected(source) as database:
-            if all(found) and (logs := database.tables_that_suit("log")):
-                raise KonomiError(
-                    f"{database.name} holds an event store and also {series(logs)}. Name the log, as in "
-                    f"--table {logs[0]}, and give the address a second time to add the store's events."
+def split_stores(sources: list[Any], reading: Reading) -> tuple[list[Any], dict[str, Stored], list[str]]:
+    """The sources that are not stores; the stores by name; and a note if one that is at hand goes unread."""
+    found = {at: beside for at, source in enumerate(sources) if (beside := _beside_store(source)) is not None}
+    others = [source for at, source in enumerate(sources) if at not in found]
+    notes = []
+    if found and (reading.query or reading.table) and not any(_takes_query(one, reading) for one in others):
+        if reading.table != EVENTS:  # the shop's own database holds the store too
+            shop = found.pop(next((at for at in found if found[at].tables), min(found)))
+            if shop.tables and all(shop.name != other.name for other in found.values()):
+                notes.append(
+                    f"{shop.name} also holds an event store, which is not read. "
+                    "Give the address a second time to add its events and leave out its deleted users."
                 )
+    elif not others:
+        for at in (at for at in found if found[at].tables):
+            raise _log_not_named(sources[at])
+    stores: dict[str, Stored] = {}
+    for at in found:
+        with connected(sources[at]) as database:
             store = read_store(database.select)
             if all(store.id != other.id for other in stores.values()):
                 stores[database.name + "'" * (database.name in stores)] = store
-    return [source for source, stored in zip(sources, found, strict=True) if not stored], stores
+    return [source for at, source in enumerate(sources) if at not in found], stores, notes
+
+
+class _Beside(NamedTuple):
+    name: str  # of a database that holds a store
+    tables: list[str]  # its other tables
+
+
+def _beside_store(source: Any) -> _Beside | None:
+    if not is_database(source):
+        return None
+    with connected(source) as database:
+        return _Beside(database.name, database.own_tables) if is_store(database.tables) else None
 
 
 def _takes_query(source: Any, reading: Reading) -> bool:
     return is_database(source) or is_queried(source, reading.query or "")
 
 
-def _is_store(source: Any) -> bool:
+def _log_not_named(source: Any) -> KonomiError:
+    """The other tables may hold the orders even if none looks like a log, since orders often need a join."""
     with connected(source) as database:
-        return is_store(database.tables)
+        logs, tables = database.tables_that_suit("log"), database.own_tables
+    listing = ", ".join((logs or tables)[:8]) + ", ..." * (len(logs or tables) > 8)
+    how = f"as in --table {logs[0]}" if logs else "with --table or --query"
+    return KonomiError(
+        f"{database.name} holds an event store and also {listing}. Name the log, {how}, and give the address a "
+        f"second time to add the store's events. For the store alone, use --table {EVENTS}."
+    )
 
 
 def with_stored_rows(rows: Rows | None, stores: dict[str, Stored], reading: Reading) -> Rows:
-    """The rows of the other sources, marked where their user was deleted, and then the stores' events."""
+    """The rows of the other sources, marked where their user was deleted, and then the stores' other events."""
     filled = {name: store for name, store in stores.items() if store.events.height}
     if rows is None and not filled:
         raise KonomiError(
@@ -79,7 +105,7 @@ def with_stored_rows(rows: Rows | None, stores: dict[str, Stored], reading: Read
     else:
         if rows.values is None:
             rows.values, rows.columns["rating"] = np.ones(len(rows), np.float32), "count"
-        whole = joined([rows, *parts])
+        whole = joined([rows, *(_without_copies(part, rows, ~deleted, rated=liked is not None) for part in parts)])
     whole.deleted = np.append(deleted, np.zeros(len(whole) - len(deleted), bool))
     return whole
 
@@ -124,6 +150,55 @@ def _stored_rows(name: str, store: Stored, others: Rows | None, liked: Any) -> R
         unliked = np.array([is_dislike(kind) or is_return(kind) for kind in kinds])
         rows.values[unliked[codes] & values.is_null().to_numpy()] = np.nan
     return rows
+
+
+def _without_copies(events: Rows, log: Rows, kept: np.ndarray, rated: bool) -> Rows:
+    """A store's events, less those that the log's `kept` rows hold too. The row stays, with its quantity and order."""
+    assert events.values is not None
+    timed = log.times is not None and log.clock
+    rows = np.flatnonzero(kept & (log.times != NO_TIME) & (log.users[1] >= 0) & (log.items[1] >= 0))
+    users, items = (
+        positions(ours[0], theirs[0])[theirs[1]]
+        for ours, theirs in [(log.users, events.users), (log.items, events.items)]
+    )
+    known = (users >= 0) & (items >= 0)
+    if rated:  # where a user changed a rating, every event stays, so that the latest is still the last
+        known &= pl.Series(fingerprints(users, items, None)).is_unique().to_numpy()
+    at, numbers = np.flatnonzero(known), dict[str, int]()
+    copies = np.zeros(len(events), bool)
+    copies[at] = among_rows(
+        fingerprints(users[at], items[at], _deeds(events, rated, numbers)[at]),
+        at if events.times is None else events.times[at],
+        fingerprints(log.users[1][rows], log.items[1][rows], _deeds(log, rated, numbers)[rows]),
+        log.times[rows] if log.times is not None and timed else None,
+    )
+    if not copies.any():
+        return events
+    basis = "and about the same time" if timed else "(there are no times to compare)"
+    note = (
+        f"Counted once: {count(int(copies.sum()), 'event')} of the store that the log holds too, "
+        f"by user, item, {'rating' if rated else 'kind'} {basis}."
+    )
+    return replace(
+        events,
+        place=lambda row: row_number(int(np.flatnonzero(~copies)[row])),
+        users=(events.users[0], events.users[1][~copies]),
+        items=(events.items[0], events.items[1][~copies]),
+        values=events.values[~copies],
+        times=None if events.times is None else events.times[~copies],
+        events=events.events and (events.events[0], events.events[1][~copies]),
+        notes=[*events.notes, note],
+    )
+
+
+def _deeds(rows: Rows, rated: bool, numbers: dict[str, int]) -> np.ndarray:
+    """Per row, a number for its rating, or else for its kind of event. `numbers` gains the kinds that it lacks."""
+    assert rows.values is not None
+    if rated:
+        return rows.values.astype(np.float32).view(np.uint32)
+    kinds, codes = rows.events or ([], np.full(len(rows), -1))
+    own = np.array([numbers.setdefault(common_kind(kind), len(numbers)) for kind in [*kinds, None]])
+    return np.where(rows.values < 0, numbers.setdefault(RETURN, len(numbers)), own[codes])
 
 
 def with_store(log: Interactions, store: Stored, dropped: pl.Series) -> Interactions:

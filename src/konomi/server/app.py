@@ -79,13 +79,13 @@ def application(models: Watch[Answers], access: Access, store: str | None = None
         return schemas.Health(status="ok", model=model, store="up" if live else None)
 
     @app.get("/recommend", response_model=schemas.ListAnswer, dependencies=guarded)
-    async def recommend_for_user(request: Request, asked: Annotated[schemas.UserQuery, Query()]) -> Response:
-        """A user's list. One that the model has not seen gets the popular items."""
+    async def recommend_for_user(request: Request, asked: Annotated[schemas.ListQuery, Query()]) -> Response:
+        """A list for a user, a cart or both. With neither, or for an unknown user, it holds the popular items."""
         return await recommend(request, schemas.OneList(**asked.model_dump(exclude_unset=True)))
 
     @app.post("/recommend", response_model=schemas.ListAnswer, dependencies=guarded)
     async def recommend(request: Request, asked: schemas.OneList) -> Response:
-        """A list for a user, for a history, or for a user with fresh events."""
+        """A list for any of a user, a history and a cart. With none of them, it holds the popular items."""
         return await answer(request, Answers.one_list, asked, "small" if asked.is_small else "single")
 
     @app.post("/recommend/batch", response_model=schemas.BatchAnswer, dependencies=guarded)

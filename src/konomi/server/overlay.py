@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,10 @@ from konomi.recommender.histories import Fresh, Histories, cells
 from konomi.recommender.recommender import Recommender
 from konomi.recommender.strangers import Strangers
 from konomi.server.answers import Answers
+from konomi.server.held import Held
 from konomi.server.store import Changes, Event
+
+_TIMESTAMP = attrgetter("timestamp")
 
 
 class Overlay:
@@ -31,6 +35,7 @@ class Overlay:
         self.loaded = loaded
         # What the store held up to here was trained on, and must not count a second time.
         self.read_up_to: int = loaded.info.get("stores", {}).get(store_id, 0)
+        self._held = Held(loaded.model, read_store=self.read_up_to > 0)
         self._lock = threading.Lock()
         self._deleted: dict[str, int] = {}
         model = loaded.model
@@ -61,6 +66,8 @@ class Overlay:
         everyone = answers.model.histories
         rows = everyone.rows(user_ids)
         rows[deleted] = -1
+        if events and min(map(_TIMESTAMP, events)) <= self._held.until:
+            events = self._held.others(dict(zip(user_ids, rows.tolist(), strict=True)), events)
         queries = everyone.extended(rows, _fresh(answers.model, user_ids, events))
         if rows.min() < 0:  # exclusions and attributes go by id, also for those whom the model lacks
             queries = replace(queries, fetch_ids=lambda some: [user_ids[at] if at >= 0 else None for at in some])

@@ -99,8 +99,8 @@ class Listing(Request):
         return self
 
 
-class UserQuery(Listing):
-    user: Text
+class ListQuery(Listing):
+    user: Text | None = Field(None, description="Without one, the list is for a stranger.")
 
 
 class Filters(Request):
@@ -138,12 +138,6 @@ class OneList(Filtered):
         | Annotated[dict[Text, Rating], Field(max_length=MAX_HISTORY, fail_fast=True)]
         | None
     ) = Field(None, description="Someone new, or what `user` has done since training; oldest first.")
-
-    @model_validator(mode="after")
-    def _for_someone(self) -> Self:
-        if self.user is None and self.history is None and self.cart is None:
-            raise ValueError("give a user, a history or both, or a cart; an empty history gets the popular items")
-        return self
 
     @property
     def user_ids(self) -> list[Any]:

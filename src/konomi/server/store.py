@@ -19,6 +19,7 @@ from sqlalchemy.dialects import sqlite
 
 from konomi.errors import KonomiError, to_install
 from konomi.io import store as layout
+from konomi.io.addresses import without_password
 
 Done = TypeVar("Done")
 MAX_FRESH = 10_000  # of one user's events, the latest that a list reads: a crawler must not decide the cost
@@ -173,6 +174,8 @@ class Store:
             with _reported(self._reader), closing(self._reader.raw_connection()) as driver:
                 rows = driver.execute(_IN_SQLITE.string, _IN_SQLITE.construct_params(asked)).fetchall()
         else:
+            storable = [each for each in user_ids if "\0" not in each]  # PostgreSQL refuses even to look for NUL
+            asked |= {"users": storable, "user": next(iter(storable), None)}
             rows = self._read(lambda connection: connection.execute(query, asked).all())
         if not rows:
             raise _replaced()
@@ -261,7 +264,7 @@ def _url(address: str) -> sa.URL:
             if "@" not in f"{url.host}{url.database}":  # or part of a password would be shown as the host
                 return url.set(drivername="postgresql+psycopg")
         raise KonomiError("--store is not like postgresql://user@host:5432/database. In a password, write @ as %40.")
-    if scheme and not address.startswith("sqlite:///"):
+    if not address.startswith("sqlite:///") and ("://" in address or without_password(address) != address):
         raise KonomiError("--store takes the name of an SQLite file, or an address that starts with postgresql://.")
     path = Path(address.removeprefix("sqlite:///")).expanduser().absolute()
     try:
