@@ -108,6 +108,11 @@ def test_items_are_added_and_changed_as_by_with_items(shop):
     assert shop.http.get("/similar?item=902").status_code == 404
 
 
+def test_a_wrong_value_is_refused_also_where_its_item_comes_twice(shop):
+    response = shop.http.post("/items", json={"items": [{"item_id": 3, "year": "soon"}, {"item_id": 3, "name": "A"}]})
+    assert response.status_code == 422 and "holds numbers" in response.text
+
+
 def test_writes_need_a_store_and_cannot_come_from_a_web_page(shop, lone):
     for method, path in [("POST", "/events"), ("POST", "/items"), ("DELETE", "/user?user=9")]:
         body = {path[1:]: []}

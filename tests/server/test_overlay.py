@@ -88,6 +88,30 @@ def test_no_surface_tells_a_deleted_user_from_someone_new(name, rows):
     assert served("2") == served("nobody")
 
 
+def test_an_attribute_that_a_later_model_refuses_costs_no_other():
+    items = {"3": Item(None, {"year": "soon", "name": "Three"}, 1), "900": Item(None, {"name": "New"}, 1)}
+    catalog = Overlay(Answers(trained("ease"), {}), "store").with_items(Changes(1, items, {})).model.catalog
+    assert [catalog.label(catalog.row(item)) for item in (3, 900)] == ["Three", "New"]
+
+
+def test_a_batchs_times_may_mix_zones_and_absurd_ones_are_refused():
+    def listed(*times):
+        history = [{"user_id": "new", "item_id": 3, "rating": 5 - 4 * at, "timestamp": t} for at, t in enumerate(times)]
+        return Answers(trained("ease"), {}).many_lists(schemas.ManyLists(history=history))
+
+    assert listed("2030-01-01T05:00:00", "2030-01-01T09:00:00+09:00") == listed(
+        "2030-01-01T05:00Z", "2030-01-01T00:00Z"
+    )
+    with pytest.raises(konomi.KonomiError, match="1700 to 2200"):
+        listed("0001-01-01T00:00:00+05:00")
+
+
+def test_a_date_beyond_the_calendar_is_a_mistake_in_where():
+    model = trained("ease").with_items(pl.DataFrame({"item_id": [3], "added": [datetime(2020, 1, 1)]}))
+    with pytest.raises(konomi.KonomiError, match="holds dates"):
+        Answers(model, {}).one_list(schemas.OneList(where={"added": {"lt": "9999-12-31T23:59:59-05:00"}}))
+
+
 def test_items_that_a_later_model_refuses_cost_no_list(capsys):
     model = trained("ease")
     changes = Changes(1, {"3": Item(None, {"year": "soon"}, 1), "8": Item(False, {}, 1)}, {})

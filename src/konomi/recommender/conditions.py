@@ -82,9 +82,9 @@ def moment(name: str, value: str) -> datetime:
         if value.strip().lstrip("-").replace(".", "").isdigit():  # 2024 would pass for Unix time
             raise ValueError
         found = TypeAdapter(datetime).validate_python(value.strip())
-    except (ValidationError, ValueError):
+        return found.astimezone(UTC).replace(tzinfo=None) if found.tzinfo else found
+    except (ValidationError, ValueError, OverflowError):
         raise KonomiError(f"The attribute {name!r} holds dates such as {date(2024, 6, 1)}, not {value!r}.") from None
-    return found.astimezone(UTC).replace(tzinfo=None) if found.tzinfo else found
 
 
 def _comparable(column: pl.Series, values: tuple[str, ...]) -> tuple[pl.Series, pl.Series]:

@@ -2,16 +2,17 @@
 
 import time
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from konomi.data.times import NO_TIME
+from konomi.errors import KonomiError
 from konomi.kernels import pool
 from konomi.recommender.histories import Histories
-from konomi.recommender.incoming import microseconds
+from konomi.recommender.incoming import EPOCH, microseconds
 from konomi.recommender.recommender import Recommender
 from konomi.recommender.request import Request
 from konomi.recommender.rules import Rules
@@ -21,6 +22,7 @@ Answer = dict[str, Any]
 # A model whose lists take less answers small requests on the event loop. A thread adds 35 µs of CPU time to a lone
 # request, and under load, as threads pass the GIL around, about doubles that of a list with fresh events.
 _QUICK_SECONDS = {0.99: 0.005, 1.0: 0.025}  # by the quantile of the history's length
+_EARLIEST, _LATEST = (microseconds(datetime(year, 1, 1)) for year in (1700, 2201))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +80,8 @@ class Answers:
 
     def many_lists(self, asked: schemas.ManyLists) -> Answer:
         options = asked.model_dump(exclude={"users", "history"})
-        if asked.history:  # it becomes a table, where a column has one type
-            as_text = [{"user_id": str(each.user_id), "item_id": str(each.item_id)} for each in asked.history]
-            options["history"] = [each.model_dump() | ids for each, ids in zip(asked.history, as_text, strict=True)]
+        if asked.history:
+            options["history"] = list(map(_as_row, asked.history))
         request = self._request(asked.user_ids, **options)
         records = self.model.answer(request).records()
         named = [{"user_id": user} | record for user, record in zip(asked.user_ids, records, strict=True)]
@@ -152,6 +153,21 @@ class Answers:
         started = time.perf_counter()
         self.model.answer(self._request([user], history=[item])).records()
         return time.perf_counter() - started
+
+
+def _as_row(event: schemas.UserEvent) -> dict[str, Any]:
+    """For a table, where a column has one type: ids as text, and times in UTC."""
+    row = event.model_dump() | {"user_id": str(event.user_id), "item_id": str(event.item_id)}
+    if event.timestamp is not None:
+        row["timestamp"] = EPOCH + timedelta(microseconds=checked_time(event.timestamp))
+    return row
+
+
+def checked_time(timestamp: datetime) -> int:
+    """In microseconds since 1970."""
+    if not _EARLIEST <= (found := microseconds(timestamp)) < _LATEST:
+        raise KonomiError(f"The timestamp {timestamp} is not within the years 1700 to 2200. Check its unit.")
+    return found
 
 
 def _notes(skipped: dict[str, list[Any]], remarks: tuple[str, ...]) -> Answer:

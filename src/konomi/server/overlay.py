@@ -2,8 +2,8 @@
 
 import copy
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
@@ -19,7 +19,7 @@ from konomi.errors import KonomiError
 from konomi.io.store import item_table, user_hash
 from konomi.kernels.csr import Csr
 from konomi.progress import note
-from konomi.recommender import incoming
+from konomi.recommender import incoming, item_updates
 from konomi.recommender.histories import Fresh, Histories, cells
 from konomi.recommender.recommender import Recommender
 from konomi.recommender.strangers import Strangers
@@ -81,11 +81,7 @@ class Overlay:
             if item.sequence > self.read_up_to and item.attributes != self._attributes.get(item_id)
         }
         self._attributes |= described
-        try:
-            model = with_attributes(model, described)
-        except Exception as error:  # they suited the model of their day; whatever is wrong now, lists must go on
-            with suppress(OSError):
-                note(f"This model cannot take the store's latest items, and goes on without them. {error}")
+        model = _with_usable_attributes(model, described)
         answers = replace(self.loaded, model=_with_availability(model, changes))
         answers.for_user(None, 1)  # builds the new catalogue's indexes here, not on the event loop
         return answers
@@ -134,6 +130,33 @@ def _with_availability(model: Recommender, changes: Changes) -> Recommender:
 def with_attributes(model: Recommender, attributes: dict[str, dict[str, Any]]) -> Recommender:
     table = item_table(attributes)
     return model if table is None else model.with_items(table)
+
+
+def _with_usable_attributes(model: Recommender, items: dict[str, dict[str, Any]]) -> Recommender:
+    """They suited the model of their day. An attribute that this one refuses must cost neither lists nor the others."""
+
+    def only(names: set[str]) -> dict[str, dict[str, Any]]:
+        return {item_id: {name: given[name] for name in given if name in names} for item_id, given in items.items()}
+
+    with suppress(Exception):
+        return with_attributes(model, items)
+    usable = set()
+    for name in dict.fromkeys(name for given in items.values() for name in given):
+        with _passed_over(f"the attribute {name!r} of the store's latest items"):
+            item_updates.updated(model.catalog, item_table(only({name})))
+            usable.add(name)
+    with _passed_over("the store's latest items"):
+        model = with_attributes(model, only(usable))
+    return model
+
+
+@contextmanager
+def _passed_over(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # whatever is wrong, lists must go on
+        with suppress(OSError):
+            note(f"This model goes on without {what}. {error}")
 
 
 def read_events(model: Recommender, events: Sequence[Event]) -> incoming.Incoming:

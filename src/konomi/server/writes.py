@@ -1,20 +1,16 @@
 """The routes that change the store. Each answers only once its change is durable."""
 
 import time
-from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 
-from konomi.errors import KonomiError
-from konomi.recommender.incoming import microseconds
 from konomi.server import schemas
+from konomi.server.answers import checked_time
 from konomi.server.live import Live
 from konomi.server.overlay import read_events, with_attributes
 from konomi.server.service import Service
 from konomi.server.store import Event
-
-_EARLIEST, _LATEST = (microseconds(datetime(year, 1, 1)) for year in (1700, 2201))
 
 
 def routes(service: Service, live: Live) -> APIRouter:
@@ -40,7 +36,9 @@ def routes(service: Service, live: Live) -> APIRouter:
     async def change_items(request: Request, asked: schemas.NewItems) -> schemas.ItemsAnswer:
         """Add items, change their attributes, or say whether they may be listed. What is not given stays."""
         items = [(str(item.item_id), item.available, item.attributes) for item in asked.items]
-        described = {item_id: attributes for item_id, _, attributes in items}
+        described: dict[str, dict[str, Any]] = {}
+        for item_id, _, attributes in items:  # an item may come twice, and the store merges the two
+            described.setdefault(item_id, {}).update(attributes)
         # A trial, so that what the model would refuse is never stored.
         await service.lanes.bulk.run(
             request.receive, lambda: with_attributes(service.model_with_items(live), described)
@@ -58,9 +56,6 @@ def routes(service: Service, live: Live) -> APIRouter:
 
 
 def _stored(event: schemas.NewEvent, user_id: str, now: int) -> Event:
-    dated = event.timestamp is not None
-    timestamp = microseconds(event.timestamp) if dated else now
-    if not _EARLIEST <= timestamp < _LATEST:
-        raise KonomiError(f"The timestamp {event.timestamp} is not within the years 1700 to 2200. Check its unit.")
+    timestamp, dated = (now, False) if event.timestamp is None else (checked_time(event.timestamp), True)
     event_id = None if event.event_id is None else str(event.event_id)
     return Event(user_id, str(event.item_id), event.rating, event.event, timestamp, dated, event_id)
