@@ -17,11 +17,14 @@ import konomi
 
 PRODUCT = r"^\d{5}"  # other codes are postage, fees and adjustments
 CARRIAGE = ["23444", "23574"]
+COLUMNS = ["InvoiceNo", "StockCode", "Description", "Quantity", "InvoiceDate", "UnitPrice", "CustomerID"]
+TYPES = {"InvoiceNo": pl.String, "StockCode": pl.String, "InvoiceDate": pl.Datetime, "UnitPrice": pl.Float64}
+NEEDS = f"It should be CSV in UTF-8, with the columns {', '.join(COLUMNS)} and dates such as 2011-12-01 08:26:00."
 
 
 def read(path):
     """The orders without postage and fees, and each product's usual name and price."""
-    orders = pl.read_csv(path, schema_overrides={"InvoiceNo": pl.String, "StockCode": pl.String}, try_parse_dates=True)
+    orders = pl.read_csv(path, columns=COLUMNS, schema_overrides=TYPES)
     orders = orders.filter(pl.col("StockCode").str.contains(PRODUCT), ~pl.col("StockCode").is_in(CARRIAGE))
     orders = orders.drop_nulls("CustomerID")
     items = orders.group_by("StockCode").agg(
@@ -33,7 +36,7 @@ def read(path):
 def show(title, table):
     print(f"\n{title}")
     for row in table.to_dicts():
-        due = f", due {row['due']:%d %b}" if "due" in row else ""
+        due = f", due {row['due']:%d %b %Y}" if row.get("due") else ""
         print(f"  {row['rank']:>2}. {row['name']}{due}" + (f" ({row['reason']})" if row.get("reason") else ""))
 
 
@@ -42,7 +45,7 @@ def surfaces(model, customer, product):
     show("Home page, a stranger", model.recommend(history=[]))
     show(f"Home page, customer {customer}", model.recommend(customer))
     show(f"The same, just after buying {name}", model.recommend(customer, history=[product]))
-    show("Buy again", model.recommend(customer, 5, repeats="only"))
+    show(f"Buy again, on {model.last_time[:10]}", model.recommend(customer, 5, repeats="only"))
     show(f"Product page: like {name}", model.similar(product, 5))
     show("Product page: bought together", model.similar(product, 5, by="together"))
     small = {"price": {"lt": 3}}
@@ -59,12 +62,12 @@ def surfaces(model, customer, product):
 
 
 def retrain(title, orders, items, spec, file):
-    print(f"\n{title}")
+    print(f"\n{title}", flush=True)  # before the notes that training writes to standard error
     try:
         found = konomi.train(konomi.load(orders, items=items), spec, out=file, if_better=True).info["if_better"]
         print(f"  Replaced: {found['metric']} is {found['new']:.3f}, and was {found['old']:.3f}.")
     except konomi.Kept as kept:
-        print(f"  Status {kept.status}. {kept}")
+        print(f"  Status {kept.status}. {str(kept).replace(str(file), file.name)}")
 
 
 def main():
@@ -75,8 +78,13 @@ def main():
     if not options.orders.is_file():
         raise konomi.KonomiError(f"There is no file {options.orders}.")
 
-    orders, items = read(options.orders)
+    try:
+        orders, items = read(options.orders)
+    except pl.exceptions.PolarsError as error:
+        raise konomi.KonomiError(f"Cannot read {options.orders}: {str(error).splitlines()[0]}. {NEEDS}") from None
     earlier = orders.filter(pl.col("InvoiceDate") < pl.col("InvoiceDate").max() - timedelta(days=7))
+    if earlier.is_empty():
+        raise konomi.KonomiError(f"{options.orders} spans a week or less. The last week is kept for the retrain.")
     known = items.join(earlier, "StockCode", "semi")
     regulars = earlier.group_by("CustomerID").agg(pl.col("InvoiceNo").n_unique()).sort("InvoiceNo", "CustomerID")
     best_sellers = earlier["StockCode"].value_counts().sort("count", "StockCode")

@@ -7,18 +7,17 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from konomi.data.events import fingerprints
 from konomi.data.extremes import usual_scale
 from konomi.data.ids import index, positions
 from konomi.data.interactions import Interactions, usual_liked
-from konomi.data.times import NO_TIME, STEP
+from konomi.data.times import STEP
 from konomi.errors import KonomiError
 from konomi.io.attributes import with_catalogue
 from konomi.io.cells import row_number
 from konomi.io.events import UNNAMED, is_dislike, is_return
 from konomi.io.kinds import kind_of
 from konomi.io.options import Reading
-from konomi.io.overlap import RETURN, among_rows, common_kind
+from konomi.io.overlap import without_copies
 from konomi.io.rows import Rows, joined
 from konomi.io.sources.base import pick
 from konomi.io.sources.databases import connected, is_database
@@ -105,7 +104,7 @@ def with_stored_rows(rows: Rows | None, stores: dict[str, Stored], reading: Read
     else:
         if rows.values is None:
             rows.values, rows.columns["rating"] = np.ones(len(rows), np.float32), "count"
-        whole = joined([rows, *(_without_copies(part, rows, ~deleted, rated=liked is not None) for part in parts)])
+        whole = joined([rows, *(without_copies(part, rows, ~deleted, rated=liked is not None) for part in parts)])
     whole.deleted = np.append(deleted, np.zeros(len(whole) - len(deleted), bool))
     return whole
 
@@ -150,55 +149,6 @@ def _stored_rows(name: str, store: Stored, others: Rows | None, liked: Any) -> R
         unliked = np.array([is_dislike(kind) or is_return(kind) for kind in kinds])
         rows.values[unliked[codes] & values.is_null().to_numpy()] = np.nan
     return rows
-
-
-def _without_copies(events: Rows, log: Rows, kept: np.ndarray, rated: bool) -> Rows:
-    """A store's events, less those that the log's `kept` rows hold too. The row stays, with its quantity and order."""
-    assert events.values is not None
-    timed = log.times is not None and log.clock
-    rows = np.flatnonzero(kept & (log.times != NO_TIME) & (log.users[1] >= 0) & (log.items[1] >= 0))
-    users, items = (
-        positions(ours[0], theirs[0])[theirs[1]]
-        for ours, theirs in [(log.users, events.users), (log.items, events.items)]
-    )
-    known = (users >= 0) & (items >= 0)
-    if rated:  # where a user changed a rating, every event stays, so that the latest is still the last
-        known &= pl.Series(fingerprints(users, items, None)).is_unique().to_numpy()
-    at, numbers = np.flatnonzero(known), dict[str, int]()
-    copies = np.zeros(len(events), bool)
-    copies[at] = among_rows(
-        fingerprints(users[at], items[at], _deeds(events, rated, numbers)[at]),
-        at if events.times is None else events.times[at],
-        fingerprints(log.users[1][rows], log.items[1][rows], _deeds(log, rated, numbers)[rows]),
-        log.times[rows] if log.times is not None and timed else None,
-    )
-    if not copies.any():
-        return events
-    basis = "and about the same time" if timed else "(there are no times to compare)"
-    note = (
-        f"Counted once: {count(int(copies.sum()), 'event')} of the store that the log holds too, "
-        f"by user, item, {'rating' if rated else 'kind'} {basis}."
-    )
-    return replace(
-        events,
-        place=lambda row: row_number(int(np.flatnonzero(~copies)[row])),
-        users=(events.users[0], events.users[1][~copies]),
-        items=(events.items[0], events.items[1][~copies]),
-        values=events.values[~copies],
-        times=None if events.times is None else events.times[~copies],
-        events=events.events and (events.events[0], events.events[1][~copies]),
-        notes=[*events.notes, note],
-    )
-
-
-def _deeds(rows: Rows, rated: bool, numbers: dict[str, int]) -> np.ndarray:
-    """Per row, a number for its rating, or else for its kind of event. `numbers` gains the kinds that it lacks."""
-    assert rows.values is not None
-    if rated:
-        return rows.values.astype(np.float32).view(np.uint32)
-    kinds, codes = rows.events or ([], np.full(len(rows), -1))
-    own = np.array([numbers.setdefault(common_kind(kind), len(numbers)) for kind in [*kinds, None]])
-    return np.where(rows.values < 0, numbers.setdefault(RETURN, len(numbers)), own[codes])
 
 
 def with_store(log: Interactions, store: Stored, dropped: pl.Series) -> Interactions:
