@@ -23,7 +23,7 @@ SHAPES = {
     "heavy": (6, 100_000, 300_000, "events"),
     "1M": (6040, 3706, 1_000_000, "ratings"),
 }
-SETTINGS = {"epochs": 3, "factors": 13, "max_items": 5000}  # short runs, and a count of factors that fits no vector
+SETTINGS = {"epochs": 3, "factors": 14, "max_items": 5000}  # short runs, and a count of factors that fits no vector
 USERS = 2000
 
 
@@ -68,6 +68,7 @@ def uses(log, model, path):
 
 
 def memory(rows, model):
+    rows.counts, rows.events, rows.period  # noqa: B018  (all models share these)
     with peak() as grown:
         model.fit(rows, konomi.models.Context(np.random.default_rng(0), 2))
     return [f"{size / 1e6:,.0f}" for size in (grown[0], model.memory(rows))]

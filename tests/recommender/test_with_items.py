@@ -41,6 +41,15 @@ def test_a_new_item_finds_a_known_one_by_its_new_name(warm):
     assert listed(served.with_items([{"item_id": "n3", "name": "Quartz Zither II"}]).similar("n3", 1)) == ["soap"]
 
 
+@pytest.mark.parametrize("item", [{"year": 1999.5}, {"colour": "teal"}], ids=["another type", "another column"])
+def test_a_dead_stock_is_not_linked_for_the_sake_of_one_new_item(item):
+    served = konomi.train(konomi.generate(100, 6000, 700, kind="events"), "item-knn:k=10")
+    served = served.with_items(
+        [{"item_id": 9001, "name": served.catalog.label(served.ranker.by_popularity[0]), **item}]
+    )
+    assert served.ranker.new.rows.tolist() == [served.catalog.row(9001)]
+
+
 def test_a_new_price_keeps_the_index_of_the_known_items(monkeypatch):
     served = model().with_items(NEW)
     monkeypatch.setattr(local_ridge.Index, "of", None)
