@@ -1,5 +1,6 @@
 """The one exception that users see."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -9,8 +10,12 @@ class KonomiError(Exception):
 
 
 def to_install(extra: str) -> str:
-    """How to get an extra. It is installed from its folder: the bare name would ask a package index."""
-    return f'in konomi\'s folder, run pip install ".[{extra}]"'
+    """How to get an extra, wherever konomi came from. `konomi[extra]` could ask a package index for konomi itself."""
+    from importlib.metadata import distributions
+
+    needs = [each.partition(";") for found in distributions(name="konomi") for each in found.requires or ()]
+    packages = {f'"{package.strip()}"' for package, _, marker in needs if extra in re.findall(r"\w+", marker)}
+    return f"run pip install {' '.join(sorted(packages))}"
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> KonomiError:

@@ -293,5 +293,5 @@ def test_a_cluster_that_makes_no_sense_is_a_message(cluster):
 
 def test_a_missing_extra_is_a_message(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(KonomiError, match=r"pip install .*\[cluster\]"):
+    with pytest.raises(KonomiError, match=r'the cluster extra; run pip install "distributed>=[\d.]+"\.'):
         konomi.compare(LOG, ["ease"], cluster="local:1")

@@ -62,7 +62,7 @@ def test_odd_logs_give_finite_lists(torch):
 def test_without_pytorch_it_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     runs = konomi.compare(planted.split(planted.tastes())[0], ["ncf"]).cohorts[0].runs
-    assert 'pip install ".[neural]"' in runs[-1].problem
+    assert 'the neural extra; run pip install "torch>=' in runs[-1].problem
 
 
 def test_listing_the_models_does_not_load_pytorch():

@@ -139,7 +139,7 @@ def test_tuning_takes_the_encoder_if_it_is_installed_and_not_refused(monkeypatch
     assert Text(encoder="none").initial_settings(train, False).encoder == "none"
     monkeypatch.setattr(encoder, "installed", lambda: False)
     assert Text().initial_settings(train, False).encoder == "none"
-    assert 'pip install ".[text]"' in Text(encoder=shop.SMALL_ENCODER).unsuited(train)
+    assert 'pip install "sentence-transformers>=' in Text(encoder=shop.SMALL_ENCODER).unsuited(train)
 
 
 def test_without_the_hub_the_default_encoder_gives_the_plain_result_and_a_note(tmp_path):

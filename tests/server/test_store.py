@@ -125,6 +125,23 @@ def test_a_stores_kinds_of_event_leave_a_plain_logs_returns_in_force(tmp_path):
     assert kept == [("a", "pen"), ("b", "ink"), ("b", "pen")]
 
 
+@pytest.mark.parametrize("deleted", ["Ann@shop.test", "ann@shop.test"])
+@pytest.mark.parametrize("spellings", [["Ann@shop.test"], ["Ann@shop.test", "ann@shop.test"]])
+def test_a_deleted_address_is_left_out_of_training_in_either_case(tmp_path, deleted, spellings):
+    with closing(Store(str(tmp_path / "events.db"))) as store:
+        store.delete_user(deleted)
+    orders = pl.DataFrame({"user_id": [*spellings, "bo@shop.test"], "item_id": "tea"})
+    assert konomi.load([orders, tmp_path / "events.db"]).user_ids.to_list() == ["bo@shop.test"]
+
+
+def test_orders_that_name_no_kind_weigh_as_purchases_beside_a_store(tmp_path):
+    with closing(Store(str(tmp_path / "events.db"))) as store:
+        store.add_events([[event("a", "cup")._replace(event="view")]])
+    orders = pl.DataFrame({"user_id": "a", "item_id": ["tea", "pot", "pot"], "quantity": [2, 1, -1]})
+    log = konomi.load([orders, tmp_path / "events.db"], event_weights={"view": 1, "purchase": 5})
+    assert dict(zip(log.item_ids.gather(log.items), log.values.tolist(), strict=True)) == {"tea": 5, "cup": 1}
+
+
 def test_an_sqlite_store_is_private_and_keeps_no_trace_of_a_deleted_user(tmp_path):
     with closing(Store(str(path := tmp_path / "events.db"))) as store:
         store.add_events([[event("ann@example.org", "1")]])

@@ -66,7 +66,7 @@ def recommend(
     if cluster is not None and not everyone:
         raise KonomiError("--cluster spreads everyone's lists over workers. Add --all, or leave it out.")
     if cluster is not None and not find_spec("distributed"):
-        raise KonomiError(f"A cluster needs Dask; {to_install('cluster')}.")
+        raise KonomiError(f"A cluster needs the cluster extra; {to_install('cluster')}.")
     typed = rules.Typed(only, exclude, where, max_per, diversity)
     output.check_text([*(user or []), *(history or []), *(cart or [])])
     output.check_out(out, [file, *typed.files, *(history or [])], as_json, force)

@@ -136,7 +136,7 @@ class Experiment:
             yield Local(self.workspace)
             return
         if not find_spec("distributed"):
-            raise KonomiError(f"A cluster needs Dask; {to_install('cluster')}.")
+            raise KonomiError(f"A cluster needs the cluster extra; {to_install('cluster')}.")
         from konomi.execution.cluster import connected
 
         with connected(self.workspace, self.config.cluster) as remote:

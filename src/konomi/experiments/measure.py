@@ -62,7 +62,7 @@ def fit_and_measure(measures: Measures, key: SplitKey, model: Model, workspace: 
         points = None
         # A blend's map would be one member's under another name.
         if not (key.fold or isinstance(model, Blend)) and ranker.scorer.similar(np.zeros(1, np.int32)) is not None:
-            points = likeness.model_map(ranker, fold.train.matrix, ranker.by_popularity[:MAP_ITEMS])
+            points = likeness.model_map(ranker, ranker.by_popularity[:MAP_ITEMS])
         facts = ranker.scorer.facts | model.facts(fold.train) | defaults.in_words(ranker)
         measured = measure(measures, replace(fit.system, ranker=ranker), fold)
         return replace(measured, fit_seconds=fit.seconds, facts=facts, points=points)

@@ -45,8 +45,11 @@ def is_purchase(kind: str) -> bool:
     return bool(_PURCHASES.fullmatch(names.key(kind)))
 
 
-def name_kinds_by_file(parts: list[Rows], reading: Reading) -> None:
-    """Give each file that holds one kind of event the kind that its name says, as `views.csv` does."""
+def name_kinds_by_file(parts: list[Rows], reading: Reading, beside_store: bool) -> None:
+    """Give each file that holds one kind of event the kind that its name says, as `views.csv` does.
+
+    Beside a store, whose events name their kinds, a log that names none holds the purchases.
+    """
     given = reading.weights()
     weighed = [kind for kind, weight in given.items() if weight > 0]
     found = []
@@ -58,18 +61,20 @@ def name_kinds_by_file(parts: list[Rows], reading: Reading) -> None:
             word for word in given or _IN_FILE_NAMES if re.search(rf"(?<![a-z]){re.escape(word)}", part.name.lower())
         ]
         if len(words) == 1:
-            found.append((part, words[0]))
+            found.append((part, words[0], "by its name"))
+        elif beside_store and not (words or own) and len(bought := list(filter(is_purchase, weighed))) == 1:
+            found.append((part, bought[0], "as it names no kind"))
         elif weighed or (given and not own and len(parts) == 1):
             raise KonomiError(
                 f"--event-weights names {series(list(given))}, but neither a column of {part.name} nor its name "
                 "says which of them it holds. Name the column with --event-column."
             )
     # Unasked, a name counts only where every file has one and they differ.
-    if given or (reading.event_column is None and len(found) == len(parts) and len({kind for _, kind in found}) > 1):
-        for part, kind in found:
+    if given or (reading.event_column is None and len(found) == len(parts) and len({each[1] for each in found}) > 1):
+        for part, kind, why in found:
             part.events = pl.Series([kind]), np.zeros(len(part), np.int32)
             weight = f", of weight {given[kind]:g}" if kind in weighed else ""
-            part.notes.append(f"{part.name}: by its name, each row is {kind}{weight}.")
+            part.notes.append(f"{part.name}: {why}, each row is {kind}{weight}.")
 
 
 def weigh(rows: Rows, reading: Reading) -> Weighed | None:

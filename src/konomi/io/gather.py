@@ -38,7 +38,7 @@ def all_rows(sources: list[Any], stores: dict[str, Stored], reading: Reading, li
     except MissingColumn as error:
         advice = join_advised(sources, reading) if len(sources) > 1 and reading.query is None else None
         raise KonomiError(advice or str(error)) from None
-    name_kinds_by_file(parts, reading)
+    name_kinds_by_file(parts, reading, bool(stores))
     rows = joined(parts)
     merge_addresses(rows)
     put_in_order(rows, reading, like)

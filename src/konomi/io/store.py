@@ -36,7 +36,14 @@ class Stored:
     def is_deleted(self, user_ids: pl.Series) -> pl.Series:
         ids = user_ids.cast(pl.String)
         candidates = ids.drop_nulls().unique() if self.deleted else ids.clear()
-        return ids.is_in([each for each in candidates if user_hash(each) in self.deleted]).fill_null(False)
+        return ids.is_in([each for each in candidates if not self.deleted.isdisjoint(user_hashes(each))]).fill_null(
+            False
+        )
+
+
+def user_hashes(user_id: str) -> set[str]:
+    """Those that a deletion goes by. Training makes one user, in lower case, of addresses that differ in case."""
+    return {user_hash(user_id), user_hash(user_id.lower() if "@" in user_id else user_id)}
 
 
 def is_store(tables: Iterable[str]) -> bool:

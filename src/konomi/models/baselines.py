@@ -54,6 +54,9 @@ class Trending(Model):
     def resolved(self, train: Training) -> Self:
         return self.with_settings(half_life=self.half_life or float(f"{0.03 * train.days:.3g}") or 1)
 
+    def memory(self, train: Training) -> int:
+        return 20 * train.n_rows + 25 * train.n_items
+
     def fit(self, train: Training, context: Context) -> Chart:
         weights = train.faded(self.resolved(train).half_life or 1) * train.read(train.usual_input).data
         return Chart(train.matrix.column_sums(weights).astype(np.float32))

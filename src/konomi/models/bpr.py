@@ -32,7 +32,7 @@ class BPR(Model):
         return train.n_rows * self.epochs * (25 + self.factors / 3)
 
     def memory(self, train: Training) -> int:
-        return 10 * train.n_rows + 8 * (train.n_users + train.n_items) * (self.factors + 1)
+        return 6 * train.n_rows + (7 * train.n_users + 9 * train.n_items) * (self.factors + 1)
 
     def fit(self, train: Training, context: Context) -> Pairwise:
         matrix, width = train.read(self.reads(train)), (self.factors // LANES + 1) * LANES

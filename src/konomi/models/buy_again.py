@@ -18,6 +18,7 @@ _PATIENCES = (2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 _TRIAL_BASKETS = 3  # each user's last few are predicted from those before them
 _CELLS = TIMES_BOUGHT * len(LATENESS)
 _TRIAL_EVENTS = 150_000  # enough for that many numbers
+_LONGEST_TRIED = _TRIAL_EVENTS // 20  # a longer history would be most of the sample
 _SMOOTHNESS = 5  # the penalty on the squared difference between neighbours among them
 _LOG_ODDS = np.arange(-12, 7, 0.125)  # the trials are counted in these bins, so that fitting costs next to nothing
 
@@ -48,7 +49,8 @@ class BuyAgain(Model):
         return 60 * len(train.events.items) + 800 * min(train.n_rows, _TRIAL_EVENTS)
 
     def memory(self, train: Training) -> int:
-        return 30 * (train.n_rows + len(train.events.items)) + 150 * (min(train.n_rows, _TRIAL_EVENTS) + train.n_items)
+        tried = min(int(train.events.lengths[train.events.lengths <= _LONGEST_TRIED].sum()), _TRIAL_EVENTS)
+        return 30 * (train.n_rows + len(train.events.items)) + 150 * tried + 100 * train.n_items
 
     def fit(self, train: Training, context: Context) -> RepeatScores:
         return rhythms(train, self.half_life)
@@ -97,8 +99,7 @@ def _with_items(scorer: Rhythms, totals: np.ndarray, counts: np.ndarray) -> Rhyt
 
 def _timed(scorer: Rhythms, totals: np.ndarray, train: Training, events: Events) -> Rhythms:
     """With the patience and the timing that best tell what some users' last baskets held."""
-    # A longer history would be most of the sample.
-    users = np.flatnonzero(events.lengths <= _TRIAL_EVENTS // 20)[:: len(events.items) // _TRIAL_EVENTS + 1]
+    users = np.flatnonzero(events.lengths <= _LONGEST_TRIED)[:: len(events.items) // _TRIAL_EVENTS + 1]
     events, nobody = events.take(users), train.queries.take(np.full(len(users), -1))
 
     def queries(events: Events) -> Queries:

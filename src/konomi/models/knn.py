@@ -130,7 +130,7 @@ class ItemKNN(_Knn):
     def memory(self, train: Training) -> int:
         if self.estimates(train):  # about half of the pairs that meet agree, and each is held twice while stacking
             return 30 * train.n_rows + 8 * pairs_met(train)
-        return sparse_memory(train, self._neighborhood(train)[1])
+        return 14 * train.n_rows + 14 * weights_kept(train, self._neighborhood(train)[1])
 
     def fit(self, train: Training, context: Context) -> Scorer:
         (similarity, k, shrinkage), input = self._neighborhood(train), self.reads(train)
@@ -169,11 +169,6 @@ def _reach(train: Training, window: int | None = None) -> np.ndarray:
     """Per item, the other rows of its users."""
     lengths = train.matrix.lengths
     return (lengths - 1).clip(0, window).astype(np.float32) @ train.matrix.holding(1).scipy()
-
-
-def sparse_memory(train: Training, k: int) -> int:
-    """The bytes to find k weights for each item."""
-    return 14 * train.n_rows + 14 * weights_kept(train, k)
 
 
 def sparse_work(train: Training, k: int) -> float:

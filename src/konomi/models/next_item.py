@@ -59,7 +59,7 @@ class NextItem(Model):
 
     def memory(self, train: Training) -> int:
         pairs = weights_kept(train, train.n_items // 2, round(6 * self.lag))
-        choosing = 8 * min(train.n_items, 100_000) * min(self.k, train.n_items)  # two blocks of rows at a time
+        choosing = 6 * min(train.n_items, 100_000) * min(self.k, train.n_items)  # two blocks of rows at a time
         return 22 * max(train.n_rows, len(train.events.items)) + 13 * pairs + choosing
 
     def fit(self, train: Training, context: Context) -> SparseWeights:

@@ -45,7 +45,7 @@ class NMF(Model):
         return self.epochs * (train.n_rows * (25 + self.factors) + 6 * self.factors * (train.n_users + train.n_items))
 
     def memory(self, train: Training) -> int:
-        return 18 * train.n_rows + 20 * (train.n_users + train.n_items) * self.factors
+        return 18 * train.n_rows + 100 * train.n_items + 20 * (train.n_users + train.n_items) * self.factors
 
     def fit(self, train: Training, context: Context) -> Factors:
         input, (low, high) = self.reads(train), train.scale

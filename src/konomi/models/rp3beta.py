@@ -6,7 +6,7 @@ import numpy as np
 
 from konomi.kernels import products
 from konomi.models.base import Model, Recency, Search, Sets, setting
-from konomi.models.knn import co_occurrences, sparse_memory, sparse_work
+from konomi.models.knn import co_occurrences, sparse_work, weights_kept
 from konomi.models.scorers.weights import SparseWeights
 from konomi.models.training import Context, Training
 
@@ -30,7 +30,7 @@ class RP3Beta(Model):
         return co_occurrences(train) + sparse_work(train, self.k)
 
     def memory(self, train: Training) -> int:
-        return 14 * train.n_rows + sparse_memory(train, self.k)
+        return 28 * train.n_rows + 12 * weights_kept(train, self.k)
 
     def fit(self, train: Training, context: Context) -> SparseWeights:
         matrix = train.read(self.reads(train))

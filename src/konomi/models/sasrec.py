@@ -79,8 +79,8 @@ class SASRec(Model):
     def memory(self, train: Training) -> int:
         steps = 2 * max(HALF_BATCH, self.length)
         per_step = min(self.negatives, train.n_items) + self.blocks * (30 * self.factors + 4 * self.heads * self.length)
-        vectors = 6 * train.n_items + 10 * self._attributes(train)[0] + 40 * self.blocks * self.factors
-        return 40 * train.n_rows + 4 * (steps * per_step + vectors * self.factors)
+        vectors = 5 * train.n_items + 10 * self._attributes(train)[0] + 40 * self.blocks * self.factors
+        return 36 * train.n_rows + 4 * (steps * per_step + vectors * self.factors)
 
     def fit(self, train: Training, context: Context) -> Transformer:
         from konomi.models.torch.sasrec import learn

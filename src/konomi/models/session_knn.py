@@ -48,7 +48,7 @@ class SessionKNN(Model):
         return 200 * train.n_rows + min(train.n_users, 4000) * float(query)
 
     def memory(self, train: Training) -> int:
-        return 28 * len(train.events.items) + 32 * (train.n_users + train.n_items)
+        return 26 * len(train.events.items) + 12 * train.n_users + 60 * train.n_items
 
     def fit(self, train: Training, context: Context) -> SessionNeighbors:
         found = context.shared((self.name, self.sample), lambda: _Sessions.of(train, self.sample))

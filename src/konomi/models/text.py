@@ -16,7 +16,7 @@ from konomi.models.scorers.weights import SparseWeights
 from konomi.models.training import Context, Input, Training
 
 _MOST_ENCODED = 20_000  # texts that an encoder reads unasked: two or three minutes of one core, for short ones
-_SCRATCH = 6_000_000  # bytes
+_SCRATCH = 35_000  # bytes for each item that is being linked
 _DIMENSIONS = 384  # of the default encoder
 
 
@@ -49,7 +49,7 @@ class Text(Model):
 
     def unsuited(self, train: Training) -> str | None:
         if self.encoder not in ("none", encoders.DEFAULT) and not encoders.installed():
-            return f"needs sentence-transformers for its encoder; {to_install('text')}"
+            return f"needs the text extra for its encoder; {to_install('text')}"
         return nothing_to_read(train) or super().unsuited(train)
 
     def initial_settings(self, train: Training, for_ratings: bool) -> Self:
@@ -67,8 +67,8 @@ class Text(Model):
         return train.n_items * per_item
 
     def memory(self, train: Training) -> int:
-        per_item = 35 * _terms(train) + 24 * NEIGHBORS + (0 if self.encoder == "none" else 20 * _DIMENSIONS)
-        return int(train.n_items * per_item) + _SCRATCH
+        per_item = 28 * _terms(train) + 20 * NEIGHBORS + (0 if self.encoder == "none" else 20 * _DIMENSIONS)
+        return int(train.n_items * per_item) + _SCRATCH * min(train.n_items, 512)
 
     def fit(self, train: Training, context: Context) -> "TextWeights":
         catalogue = descriptions(train)

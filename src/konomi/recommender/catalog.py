@@ -20,6 +20,7 @@ from konomi.kernels.csr import Csr
 from konomi.models.training import Features
 from konomi.recommender import prepare, traits
 from konomi.recommender.conditions import Conditions
+from konomi.recommender.cosines import Cosines
 from konomi.text import count
 
 _REMEMBERED = 16  # lists of items, such as those in stock
@@ -65,6 +66,14 @@ class Catalog:
     @cached_property
     def features(self) -> Features | None:
         return prepare.features(self.attributes, bins=False)
+
+    @cached_property
+    def by_attributes(self) -> Cosines | None:
+        return None if self.features is None else Cosines.of(self.features.matrix)
+
+    @cached_property
+    def by_words(self) -> Cosines | None:
+        return None if self.words is None else Cosines.of(self.words)
 
     def traits(self, audiences: Csr) -> Csr:
         """items x traits. A dot product is the mean of the cosines of their names, attributes and `audiences`."""

@@ -1,24 +1,32 @@
 """How alike items are without any model: some items x all of them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from konomi.kernels import products
 from konomi.kernels.csr import Csr
+from konomi.models import Training
 
 
-def by_users(matrix: Csr, items: np.ndarray) -> Csr:
-    """The cosine of their sets of users in `matrix`, which is users x items."""
-    wanted = np.zeros(matrix.width, bool)
-    wanted[items] = True
-    holders = matrix.where(wanted[matrix.indices]).holding(1).transpose().take(items)
-    return _cosine(holders, matrix.holding(1), np.sqrt(matrix.column_sums()))
+class Cosines(NamedTuple):
+    """Items as rows of users, attributes or words. Making it takes a pass over them all, so it is worth keeping."""
 
+    rows: Csr
+    columns: Csr
+    norms: np.ndarray
 
-def by_rows(matrix: Csr, items: np.ndarray) -> Csr:
-    """The cosine of their rows in `matrix`, such as attributes or words."""
-    return _cosine(matrix.take(items), matrix.transpose(), np.sqrt(matrix.row_sums(matrix.data**2)))
+    @classmethod
+    def of(cls, rows: Csr) -> "Cosines":
+        return cls(rows, rows.transpose(), np.sqrt(rows.row_sums(rows.data**2)))
 
+    @classmethod
+    def of_users(cls, train: Training) -> "Cosines":
+        """By the items' sets of users."""
+        columns = train.matrix.holding(1)
+        return cls(columns.transpose(), columns, np.sqrt(train.counts))
 
-def _cosine(rows: Csr, columns: Csr, norms: np.ndarray) -> Csr:
-    dots = products.times_sparse(rows, columns)
-    return dots.holding(dots.data / np.sqrt(rows.row_sums(rows.data**2))[dots.rows] / norms[dots.indices])
+    def __call__(self, items: np.ndarray) -> Csr:
+        """An item past the last row is like no other."""
+        dots = products.times_sparse(self.rows.take(np.where(items < len(self.norms), items, -1)), self.columns)
+        return dots.holding(dots.data / self.norms[items[dots.rows]] / self.norms[dots.indices])

@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from konomi.kernels.csr import Csr
 from konomi.models.queries import Queries
 from konomi.models.scorers.base import Scores, at
 from konomi.models.training import Features
-from konomi.recommender.cosines import by_users
 from konomi.recommender.histories import Histories
 from konomi.recommender.ranker import Ranker
 
@@ -20,10 +18,10 @@ class Reasons(NamedTuple):
     exact: bool  # parts of the score itself, not merely similar items
 
 
-def by_model(ranker: Ranker, matrix: Csr, items: np.ndarray) -> Scores:
-    """These items x all items, in the model's view. One that has none gets the cosine of their users in `matrix`."""
+def by_model(ranker: Ranker, items: np.ndarray) -> Scores:
+    """These items x all items, in the model's view. One that has none gets the cosine of their users."""
     found = ranker.serving.similar(items)
-    return by_users(matrix, items) if found is None else found
+    return ranker.by_users(items) if found is None else found
 
 
 def reasons(ranker: Ranker, histories: Histories, one: Queries, items: np.ndarray, most: int = 3) -> Reasons:
@@ -36,19 +34,19 @@ def reasons(ranker: Ranker, histories: Histories, one: Queries, items: np.ndarra
     if parts is None:
         liked = values >= np.float32(histories.feedback.liked)
         if (alike := ranker.serving.alike(items, history)) is None:
-            alike = at(by_users(histories.queries.matrix, items), np.arange(len(items))[:, None], history)
+            alike = at(ranker.by_users(items), np.arange(len(items))[:, None], history)
         parts = alike * (liked | ~liked.any())
     order = np.argsort(-parts, axis=1, kind="stable")[:, :most]
     return Reasons([best[row[best] > 0] for row, best in zip(parts, order, strict=True)], exact)
 
 
-def model_map(ranker: Ranker, matrix: Csr, items: np.ndarray) -> np.ndarray:
+def model_map(ranker: Ranker, items: np.ndarray) -> np.ndarray:
     """These items in two dimensions, from the model's factors or else from its similarities among them."""
     vectors = ranker.serving.vectors()
     if vectors is not None:
         return plane(vectors[items])
     runs = np.array_split(items, len(items) // 128 + 1)
-    alike = np.concatenate([at(by_model(ranker, matrix, run), np.arange(len(run))[:, None], items) for run in runs])
+    alike = np.concatenate([at(by_model(ranker, run), np.arange(len(run))[:, None], items) for run in runs])
     np.fill_diagonal(alike, 0)
     return plane(alike + alike.T)
 

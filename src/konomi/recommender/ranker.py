@@ -16,7 +16,7 @@ from konomi.recommender import arranging, baskets, fallback, latest_visit
 from konomi.recommender.arranging import Lists as Lists
 from konomi.recommender.baskets import Baskets
 from konomi.recommender.catalog import Catalog
-from konomi.recommender.cosines import by_users
+from konomi.recommender.cosines import Cosines
 from konomi.recommender.histories import Feedback
 from konomi.recommender.new_items import Links, NewItems, Trained
 from konomi.recommender.reorders import Reorders
@@ -68,7 +68,7 @@ class Ranker:
         """Without `links`, every item of the catalogue that has no rows is linked when that is first needed."""
         width, fetch_rows = self.trained_items, self.fetch_rows
         learned = self.scorer, self.counts[:width], self.described[:width], self.estimates, feedback
-        return NewItems(Trained(*learned, lambda items: by_users(fetch_rows().matrix, items)), catalog, links)
+        return NewItems(Trained(*learned, lambda items: fetch_rows().derived(Cosines.of_users)(items)), catalog, links)
 
     def with_catalog(self, old: Catalog, catalog: Catalog, changed: np.ndarray, feedback: Feedback) -> "Ranker":
         """For a catalogue that has more items than the `old` one, or describes the rows `changed` otherwise."""
@@ -120,6 +120,10 @@ class Ranker:
     @property
     def baskets(self) -> Baskets:
         return self.fetch_rows().derived(Baskets.of)
+
+    def by_users(self, items: np.ndarray) -> Csr:
+        """These items x all: the cosine of their sets of users in training."""
+        return self.fetch_rows().derived(Cosines.of_users)(items)._replace(width=len(self.counts))
 
     @cached_property
     def reorders(self) -> Reorders:

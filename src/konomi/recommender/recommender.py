@@ -194,8 +194,7 @@ class Recommender:
 
     def similar_under(self, rules: Rules, item: Any, k: int, by: By) -> pl.DataFrame:
         """`similar`, with the rules already checked and nothing printed."""
-        row, matrix = self.catalog.row(item), self.histories.queries.matrix
-        items, scores, [size] = nearest(self.ranker, self.catalog, matrix, row, checked_count(k), by, rules)
+        items, scores, [size] = nearest(self.ranker, self.catalog, self.catalog.row(item), checked_count(k), by, rules)
         columns = self.catalog.columns(items[0, :size])
         first = {"rank": np.arange(1, size + 1), "item_id": columns.pop("item_id"), "score": scores[0, :size]}
         return pl.DataFrame(first | columns)
@@ -204,7 +203,7 @@ class Recommender:
         """The `limit` most popular items in two dimensions, as item_id, name if there are names, x and y."""
         items = self.ranker.by_popularity[: checked_count(limit, "limit")]
         if by == "model":
-            points = likeness.model_map(self.ranker, self.histories.queries.matrix, items)
+            points = likeness.model_map(self.ranker, items)
         elif by != "attributes":
             raise unknown("way to compare items", by, ["model", "attributes"])
         elif self.catalog.features is None:

@@ -9,7 +9,7 @@ from konomi.errors import KonomiError, unknown
 from konomi.kernels import products
 from konomi.kernels.csr import Csr
 from konomi.models.scorers.base import Scores
-from konomi.recommender import cosines, likeness
+from konomi.recommender import likeness
 from konomi.recommender.catalog import Catalog
 from konomi.recommender.ranker import Lists, Ranker
 from konomi.recommender.rules import Rules
@@ -17,8 +17,8 @@ from konomi.recommender.rules import Rules
 By = Literal["model", "attributes", "together"]
 
 
-def nearest(ranker: Ranker, catalog: Catalog, matrix: Csr, item: int, k: int, by: By, rules: Rules) -> Lists:
-    """Where the way that was asked for has nothing on the item, the next best answers. `matrix` is the histories."""
+def nearest(ranker: Ranker, catalog: Catalog, item: int, k: int, by: By, rules: Rules) -> Lists:
+    """Where the way that was asked for has nothing on the item, the next best answers."""
     if by not in get_args(By):
         raise unknown("way to compare items", str(by), get_args(By))
     if by == "attributes" and catalog.features is None and catalog.words is None:
@@ -32,12 +32,12 @@ def nearest(ranker: Ranker, catalog: Catalog, matrix: Csr, item: int, k: int, by
             yield products.times_sparse(each, ranker.baskets.together(known.indices)), ranker.eligible
             return  # items that are merely alike must not pass for ones that were taken together
         if by == "model":
-            yield likeness.by_model(ranker, matrix, items), ranker.eligible
-            yield cosines.by_users(matrix, items), ranker.eligible
-        if catalog.features is not None:
-            yield cosines.by_rows(catalog.features.matrix, items), everything
-        if catalog.words is not None:
-            yield cosines.by_rows(catalog.words, items), everything
+            yield likeness.by_model(ranker, items), ranker.eligible
+            yield ranker.by_users(items), ranker.eligible
+        if catalog.by_attributes is not None:
+            yield catalog.by_attributes(items), everything
+        if catalog.by_words is not None:
+            yield catalog.by_words(items), everything
 
     itself = Csr.from_row(items, np.ones(1), 0)
     # New items are put into a row of the model's even if it is empty, so they do not count as an answer.

@@ -159,9 +159,9 @@ class Store:
         """Remove the user's events, and note the deletion. Returns how many events there were."""
 
         def delete(connection: sa.Connection) -> int:
-            sequence, user_hash = self._reserve(connection, 1, revise=True), layout.user_hash(user_id)
-            connection.execute(_deleted.delete().where(_deleted.c.user_hash == user_hash))
-            connection.execute(_deleted.insert().values(user_hash=user_hash, sequence=sequence))
+            sequence, hashes = self._reserve(connection, 1, revise=True), layout.user_hashes(user_id)
+            connection.execute(_deleted.delete().where(_deleted.c.user_hash.in_(hashes)))
+            connection.execute(_deleted.insert(), [{"user_hash": each, "sequence": sequence} for each in hashes])
             return connection.execute(_events.delete().where(_events.c.user_id == user_id)).rowcount
 
         return self._write(delete)

@@ -14,4 +14,4 @@ HELD_OUT = 2000  # users whose last step decides when to stop, at most
 
 def missing_pytorch() -> str | None:
     """Why a model that PyTorch trains cannot be trained here, if it cannot."""
-    return None if find_spec("torch") else f"needs PyTorch; {to_install('neural')}"
+    return None if find_spec("torch") else f"needs the neural extra; {to_install('neural')}"
