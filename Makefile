@@ -32,9 +32,14 @@ wheel: .venv/.dev
 docs: .venv/.base
 	$(RUN)/python docs/reference.py
 
-bench: .venv/.dev .venv-peers/.ready
+# Jobs on the public logs need KONOMI_DATA, and the database's needs an address in KONOMI_POSTGRES.
+bench: .venv/.dev .venv-peers/.ready $(if $(KONOMI_DATA),.venv-rectools/.ready .venv-catalogs/.ready)
 	$(RUN)/python benchmarks/speed.py
 	$(RUN)/python benchmarks/million.py
+	$(RUN)/python benchmarks/serve.py
+	$(if $(KONOMI_POSTGRES),@$(RUN)/python benchmarks/database.py "$$KONOMI_POSTGRES")
+	$(if $(KONOMI_DATA),$(RUN)/python benchmarks/sasrec.py --peers .venv-rectools/$(BIN)/python)
+	$(if $(KONOMI_DATA),$(RUN)/python benchmarks/catalogs.py --peers .venv-catalogs/$(BIN)/python)
 
 accuracy: .venv/.dev .venv-peers/.ready
 	$(RUN)/python benchmarks/records.py
@@ -49,7 +54,7 @@ accuracy: .venv/.dev .venv-peers/.ready
 	$(INSTALL) --editable ".[dev,neural,text]"
 	touch $@
 
-.venv-peers/.ready: benchmarks/peers.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/$(BIN)/python -m pip install --quiet --requirement $<
+.venv-%/.ready: benchmarks/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/$(BIN)/python -m pip install --quiet --requirement $<
 	touch $@

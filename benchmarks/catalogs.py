@@ -1,6 +1,6 @@
 """`graph` beside SANSA on a wide catalogue, and `text` beside LightFM on new items, on the logs in KONOMI_DATA.
 
-    python -m venv .venv-catalogs && .venv-catalogs/bin/pip install -r benchmarks/catalogs.txt
+    make .venv-catalogs/.ready
     python benchmarks/catalogs.py --peers .venv-catalogs/bin/python
 
 Nothing is tuned, on either side. A time is that of one fit, after a fit on a few rows that compiles what needs it.

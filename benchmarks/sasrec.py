@@ -1,6 +1,6 @@
 """Seconds per epoch of `sasrec` and of RecTools' SASRec, on the public logs in KONOMI_DATA. It takes a few minutes.
 
-    python -m venv .venv-rectools && .venv-rectools/bin/pip install -r benchmarks/rectools.txt
+    make .venv-rectools/.ready
     python benchmarks/sasrec.py --peers .venv-rectools/bin/python
 
 Both sides train without each user's last two rows. konomi's time is the median of whole epochs. RecTools' is the median

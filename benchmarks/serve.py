@@ -1,8 +1,8 @@
 """Serving on generated data of MovieLens 10M's shape, as Markdown tables. It needs wrk, and uses loopback only.
 
-Requests a second against /health, latency for each kind of scorer, one list from the command line, writes and lists
-with a store, and memory over a soak. Every model is trained briefly: the cost of a list depends on a model's size, not
-on its quality.
+Requests a second against /health, latency for each kind of scorer, and one list from the command line; these models are
+trained briefly, since the cost of a list depends on a model's size and not on its quality. Then the default model with
+a store: lists and writes, and memory over a soak.
 """
 
 import argparse
@@ -69,16 +69,19 @@ class Server:
     def __init__(self, process, url, folder, shape):
         self.process, self.url, self.script, self.shape = psutil.Process(process.pid), url, folder / "wrk.lua", shape
 
+    def cpu_seconds(self):
+        return sum(sum(each.cpu_times()[:2]) for each in [self.process, *self.process.children()])
+
     def load(self, request, seconds, connections, pause_ms=0):
         pause = f"delay = function() return math.random(0, {2 * pause_ms}) end" if pause_ms else ""
         self.script.write_text(_SCRIPT % (*self.shape[:2], uuid.uuid4().hex, request) + pause)
-        cpu = sum(self.process.cpu_times()[:2])
+        cpu = self.cpu_seconds()
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", self.script, self.url]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         found = json.loads(output.splitlines()[-1])
         if found["failed"] or not found["requests"]:
             raise SystemExit(f"These requests failed: {request}:\n{output}")
-        cpu = sum(self.process.cpu_times()[:2]) - cpu
+        cpu = self.cpu_seconds() - cpu
         return found | {"rate": found["requests"] / found["seconds"], "cpu_ms": 1000 * cpu / found["requests"]}
 
 
@@ -124,25 +127,23 @@ def latency(name, scorer, file, server, seconds):
     row(name, scorer, size, f"{found['requests']:,}", f"{found['p50']:.2f}", f"{found['p99']:.2f}")
 
 
-def with_store(name, server, seconds):
-    """The lists come last, so that their users have fresh events."""
-    print(f"\nWith a store, {name}; one worker:\n")
+def with_store(server, seconds, workers):
+    """Lists are asked for at about 1,000 a second: before any event, and when nearly every user has some."""
+    print(f"\nThe default model with a store, --workers {workers}; the median of 3 rounds:\n")
     header("requests", "connections", "events or lists per second", "p50 ms", "p99 ms", "server CPU ms per request")
     server.load(HEALTH, 1, 1)
+    server.load(RECOMMEND, 10, 20, 18)  # until every worker is warm
     for title, request, size, connections, pause_ms in [
+        ("a list", RECOMMEND, 1, 20, 18),
+        ("a list with rules", WITH_RULES, 1, 20, 18),
         ("1 event", "events(1)", 1, 1, 0),
         ("1 event", "events(1)", 1, 32, 0),
         ("1,000 events", "events(1000)", 1000, 2, 0),
-        ("a list", RECOMMEND, 1, 20, 19),  # with these pauses, about 1,000 a second
-        ("a list with rules", WITH_RULES, 1, 20, 19),
+        ("a list with rules and fresh events", WITH_RULES, 1, 20, 18),
     ]:
-        found = server.load(request, seconds, connections, pause_ms)
-        row(
-            title,
-            connections,
-            f"{found['rate'] * size:,.0f}",
-            *(f"{found[key]:.2f}" for key in ("p50", "p99", "cpu_ms")),
-        )
+        rounds = [server.load(request, seconds, connections, pause_ms) for _ in range(3)]
+        rate, *times = (statistics.median(each[key] for each in rounds) for key in ("rate", "p50", "p99", "cpu_ms"))
+        row(title, connections, f"{rate * size:,.0f}", *(f"{each:.2f}" for each in times))
 
 
 def command_line(file, runs):
@@ -161,6 +162,7 @@ def main():
     parser.add_argument("--soak", type=int, default=300, help="seconds")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--model", action="append", help="specs to time beside ials; by default, one for each scorer")
+    parser.add_argument("--default", help="a file of the default model of this shape, to spare its training")
     parser.add_argument("--store", help="an empty PostgreSQL database to use in place of an SQLite file")
     arguments = parser.parse_args()
     if not shutil.which("wrk"):
@@ -182,16 +184,17 @@ def main():
                     print("\nGET /recommend, one request at a time:\n")
                     header("model", "scorer", "file MB", "requests", "p50 ms", "p99 ms")
                 latency(name, scorer, file, server, seconds)
-        for number, spec in enumerate([IALS, *(arguments.model or [])] if "store" in arguments.parts else []):
-            model = konomi.train(log, spec, trials=0)
+        if {"store", "soak"} & set(arguments.parts):
+            model = konomi.load_model(arguments.default) if arguments.default else konomi.train(log)
+            print(f"\nThe default model is {model.spec}")
             model.save(file)
-            with serving(file, shape, "--store", arguments.store or f"{folder}/{number}.db") as server:
-                with_store(model.info["model"], server, seconds)
+        for workers in (1, 2) if "store" in arguments.parts else ():
+            flags = "--store", arguments.store or f"{folder}/{workers}.db", "--workers", str(workers)
+            with serving(file, shape, *flags) as server:
+                with_store(server, seconds, workers)
         if "soak" in arguments.parts:
-            first, second = (konomi.train(log, IALS, seed=seed) for seed in range(2))
-            first.save(file)
             with serving(file, shape, "--store", arguments.store or f"{folder}/soak.db") as server:
-                soak(server, arguments.soak, lambda: second.save(file))
+                soak(server, arguments.soak, lambda: model.save(file))
 
 
 if __name__ == "__main__":
