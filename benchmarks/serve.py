@@ -18,6 +18,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.request import urlopen
 
 import psutil
 from harness import header, row
@@ -92,6 +93,7 @@ def serving(file, shape, *flags):
         try:
             for line in process.stderr:
                 if url := re.search(r"http://127\.0\.0\.1:\d+", line):
+                    urlopen(f"{url[0]}/health").close()  # it answers once a worker is warm
                     yield Server(process, url[0], file.parent, shape)
                     return
                 print(line, end="", file=sys.stderr)

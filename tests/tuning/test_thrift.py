@@ -1,5 +1,7 @@
 """Tuning spends its work where it can change the result."""
 
+from typing import Annotated
+
 import made_up
 import numpy as np
 import pytest
@@ -10,9 +12,9 @@ import konomi
 from konomi.evaluation.cache import SplitCache
 from konomi.evaluation.dataset import Dataset
 from konomi.execution.jobs import Workspace
-from konomi.models import IALS, REGISTRY, ItemKNN, Popular
+from konomi.models import IALS, REGISTRY, ItemKNN, Model, Popular, Search
 from konomi.models.scorers.plain import Chart
-from konomi.tuning import scouting
+from konomi.tuning import blending, scouting
 from konomi.tuning.budget import Effort
 from konomi.tuning.lineup import Candidate
 from konomi.tuning.search import Tuned
@@ -63,6 +65,22 @@ def test_a_model_that_holds_its_own_is_tuned_as_on_a_small_log(monkeypatch):
     monkeypatch.setattr(scouting, "LARGE", 1000)
     after = runs(konomi.compare(LOG, ["rp3beta", "trending", "blend"], threads=1))
     assert {name: run.spec for name, run in after.items()} == {name: run.spec for name, run in before.items()}
+
+
+def test_tuning_that_adds_factors_remembers_the_best_trial_that_did_not(monkeypatch):
+    class Sized(Model):
+        factors: Annotated[int, Search(2, 80)] = 10
+
+        def fit(self, train, context):  # knows as many of the popular items as it has factors
+            known = train.counts >= np.sort(train.counts)[-self.factors]
+            return Chart(np.where(known, train.counts, -train.counts).astype(np.float32))
+
+    tuned, combine = [], blending.combine
+    monkeypatch.setattr(blending, "combine", lambda _, found, *rest: tuned.extend(found) or combine(_, found, *rest))
+    konomi.compare(LOG, [Sized, "rp3beta", "blend"], threads=1)
+    by_name = {each.model.name: each for each in tuned}
+    assert by_name["sized"].lighter.factors <= 10 < by_name["sized"].model.factors
+    assert by_name["rp3beta"].lighter is None
 
 
 def test_factors_take_part_where_neighbours_trail_even_a_chart():

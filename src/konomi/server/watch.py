@@ -51,12 +51,13 @@ class Watch(Generic[Loaded]):
     @contextmanager
     def running(self) -> Iterator[None]:
         def loop() -> None:
-            settled = None
+            settled = self._tried
             while not stop.wait(_POLL_SECONDS):
                 if settled != (settled := self._tried):
                     _settle()
                 self.poll()
 
+        _settle()
         stop = threading.Event()
         (thread := threading.Thread(target=loop, daemon=True)).start()
         try:

@@ -102,8 +102,10 @@ def _lean(run: Callable[..., Any], whole: TreeBlend, tuned: list[Tuned], metric:
     by_use = [0, *sorted(range(1, len(tuned)), key=lambda at: -shares.get(tuned[at].model.name, 0))]
     teams = [[tuned[at] for at in sorted(by_use[:size])] for size in sizes]
     blends = [second_stage.untrained(team, angles=True) for team in teams]
-    if any(isinstance(each.model, EASE) for each in teams[0]):  # it scores candidates far faster than it finds them
-        blends.insert(0, second_stage.untrained(teams[0], angles=True, quiet=[EASE.name]))
+    # First of all with shorter vectors, and with an `ease` that only scores candidates, which is far quicker.
+    if any(each.lighter or isinstance(each.model, EASE) for each in teams[0]):
+        lighter = [replace(each, model=each.lighter or each.model) for each in teams[0]]
+        blends.insert(0, second_stage.untrained(lighter, angles=True, quiet=[EASE.name]))
     for blend in blends:
         if not isinstance(found := run(second_stage.sketch, blend, "choosing members"), str):
             loss, error = _difference(scores, found[0], metric)

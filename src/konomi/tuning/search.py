@@ -34,6 +34,7 @@ class Tuned:
     scores: UserMetric | None = None  # the validation users', from which `gain` comes
     remark: str | None = None  # what did not go as asked; continues a sentence that starts with the name
     hopeless: bool = False  # its first trial was below the floor, so it had no other
+    lighter: Model | None = None  # if tuning added factors, the best trial that had no more than the first
 
 
 class _Trial(NamedTuple):
@@ -100,6 +101,7 @@ def tune(
     finished = [each for each in tried if each[1].gain is not None]
     best, trial = max(finished, key=lambda each: each[1].gain or 0, default=tried[0])
     failed = sum(result.problem is not None for _, result in tried)
+    light = [each for each in finished if _factors(each[0]) <= _factors(model) < _factors(best)]
     remark = None if finished else f"was not tuned: on the validation rows it {trial.problem}"
     if trial.hopeless and budget.ranges:
         remark = "was not tuned: at its first settings it trailed a plain chart by far. --trials tunes it all the same"
@@ -113,7 +115,12 @@ def tune(
         trial.scores,
         remark,
         trial.hopeless,
+        max(light, key=lambda each: each[1].gain or 0)[0].resolved(train) if light else None,
     )
+
+
+def _factors(model: Model) -> int:
+    return getattr(model, "factors", 0)
 
 
 def gain(scores: UserMetric, metric: Metric) -> float:
