@@ -22,7 +22,8 @@ from konomi.recommender.ranker import Ranker
 Done = TypeVar("Done")
 
 SMALL_JOB = 150e6  # bytes
-_KEPT_BYTES = 0.8e9  # of scorers held for a blend: with this, a default comparison of 10M rows stays within 4 GB
+_KEPT_BYTES = 1.2e9  # of scorers held for a blend
+_ROOMY_ROWS = 4_000_000  # a longer log keeps fewer in proportion, so that a default comparison of 10M fits in 4 GB
 _WORTH_CHECKING = 50e6  # bytes; asking what is free takes longer than a smaller fit
 
 
@@ -103,7 +104,7 @@ class Workspace:
         Where there is no room for all, those go first that are quickest to fit again for their size.
         """
         fits, scorer = self.memo.of(key)[1], fit.system.ranker.scorer
-        room = min(_KEPT_BYTES, self.free_memory() / 4)
+        room = min(_KEPT_BYTES * min(_ROOMY_ROWS / len(self.cache.dataset.log), 1), self.free_memory() / 4)
         with self.memo.lock:
             if model.name not in fits or gain > fits[model.name].gain:
                 fits[model.name] = _Kept(model, scorer, fit.seconds, gain, scorer.nbytes)
