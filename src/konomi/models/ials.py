@@ -38,7 +38,7 @@ class IALS(Model):
         return self.epochs * self.factors * (0.8 * train.n_rows + 0.2 * self.factors * (train.n_users + train.n_items))
 
     def memory(self, train: Training) -> int:
-        return 13 * train.n_rows + 7 * (train.n_users + train.n_items) * self.factors
+        return 12 * train.n_rows + 7 * (train.n_users + train.n_items) * self.factors
 
     def fit(self, train: Training, context: Context) -> Factors:
         by_user = train.read(self.reads(train))

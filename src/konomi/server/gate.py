@@ -25,7 +25,7 @@ from konomi.server.uploads import Uploads
 _PLAIN_QUERY = re.compile(rb"(?:k=(\d{1,4})&)?user=([^&]{1,%d})(?:&k=(\d{1,4}))?" % MAX_ID)
 _POSTED_LIST = "POST", "/recommend", b"application/json"
 _SHORT_BODY = 4000  # bytes; a longer one is seldom small, and would be parsed twice
-_ANSWERS_PER_HANGUP = 40  # with 1,000 requests a second, twenty connections are shared out within a second
+_ANSWERS_PER_HANGUP = 40  # enough to share out twenty connections in a few seconds, at 1,000 requests a second
 _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),  # lists are personal, and the model may be replaced at any time
